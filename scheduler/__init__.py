@@ -1,0 +1,1 @@
+"""Recipes, job graphs, attempts, job state and dispatch."""

@@ -1,0 +1,81 @@
+"""What the environment says, read once at the entry point."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+import platformdirs
+
+from pctl.shared.errors import InputError
+
+_URL_PASSWORD = re.compile(r"(?P<user>://[^/:@\s]*:)(?P<password>\S+)(?=@)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Llm:
+    """An OpenAI-compatible endpoint. Only `model` may go into a task or a log."""
+
+    url: str = field(repr=False)
+    model: str
+    key: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    store: str
+    cache: Path
+    cache_bytes: int = 50 * 10**9
+    broker: str | None = field(default=None, repr=False)
+    llm: Llm | None = None
+    silence: float = 45.0
+    """Seconds without a heartbeat after which an attempt counts as dead."""
+    checkpoint_seconds: float = 240.0
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> Self:
+        env = {name: value.strip() for name, value in environment.items() if value.strip()}
+        store = env.get("PCTL_STORE") or str(platformdirs.user_data_path("pctl") / "store")
+        broker = env.get("PCTL_BROKER")
+        if broker and not broker.startswith(("redis://", "rediss://")):
+            raise InputError("PCTL_BROKER must start with redis:// or rediss://. Unset it to work on one machine.")
+        if "://" in store and not store.startswith("s3://"):
+            raise InputError("PCTL_STORE must be a folder or s3://bucket/prefix.")
+        url, model = env.get("PCTL_LLM_URL"), env.get("PCTL_LLM_MODEL")
+        passwords = [match["password"] for match in _URL_PASSWORD.finditer(f"{broker} {url}")]
+        keys = [env.get(name, "") for name in ("PCTL_LLM_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")]
+        return cls(
+            store=store.rstrip("/") if store.startswith("s3://") else str(Path(store).expanduser().resolve()),
+            cache=Path(env.get("PCTL_CACHE") or platformdirs.user_cache_path("pctl")).expanduser().resolve(),
+            cache_bytes=int(_positive(env, "PCTL_CACHE_GB", cls.cache_bytes / 1e9) * 1e9),
+            broker=broker,
+            llm=Llm(url=url, model=model, key=env.get("PCTL_LLM_KEY", "")) if url and model else None,
+            silence=_positive(env, "PCTL_SILENCE_SECONDS", cls.silence),
+            checkpoint_seconds=_positive(env, "PCTL_CHECKPOINT_SECONDS", cls.checkpoint_seconds),
+            secrets=tuple(secret for secret in (*passwords, *map(unquote, passwords), *keys) if secret),
+        )
+
+    @property
+    def heartbeat(self) -> float:
+        """Seconds between an attempt's heartbeats, which is also how soon it notices a cancel."""
+        return min(3.0, self.silence / 8)
+
+    def mask(self, text: str) -> str:
+        """`text` without any secret, for a log, the store or the terminal."""
+        text = _URL_PASSWORD.sub(r"\g<user>***", text)
+        for secret in self.secrets:
+            # A placeholder key such as "x" or "none" would blot out parts of ordinary words.
+            text = re.sub(re.escape(secret) if len(secret) > 7 else rf"\b{re.escape(secret)}\b", "***", text)
+        return text
+
+
+def _positive(env: Mapping[str, str], name: str, default: float) -> float:
+    text = env.get(name)
+    if text is None:
+        return default
+    if not re.fullmatch(r"\d*\.?\d+", text) or not float(text):
+        raise InputError(f"{name} must be a number above 0, not {text!r}.")
+    return float(text)

@@ -1,0 +1,36 @@
+"""The Parquet tables that pass between steps."""
+
+import pyarrow as pa
+
+ROWS_FILE = "rows.parquet"
+SCORES_FILE = "scores.parquet"
+VOTES_FILE = "votes.parquet"
+
+OK = "ok"
+EMPTY = "empty"
+DAMAGED = "damaged"
+NOT_ENGLISH = "not_english"
+LLM_FAILED = "llm_failed"
+
+SHARD = pa.schema([("id", pa.string()), ("text", pa.string()), ("status", pa.string())])
+"""Rows to score. A row whose status is not `ok` keeps its place, and is given no scores.
+
+`translate` gives a shard with a column more, `translation`: null, or the English that has replaced `text`.
+
+A member's scores for a shard have one row for each of its rows, and one float32 column for each label, named after it.
+A row that was not scored is null in every column.
+
+A shard's votes have `id`, `status`, `scores` (a struct with one float32 for each label, null unless the status is
+`ok`), and `translation` if the shard has it.
+"""
+
+TRAINING = pa.schema(
+    [
+        ("id", pa.string()),
+        ("text", pa.string()),
+        ("labels", pa.list_(pa.string())),
+        ("unknown", pa.list_(pa.string())),  # Neither given nor ruled out: masked out of the loss.
+        ("method", pa.string()),  # How the row was made, or null for a row of the user's.
+        ("source", pa.string()),  # The id of the row that it was made from.
+    ]
+)

@@ -1,0 +1,1 @@
+"""Find persuasion techniques in meme texts."""

@@ -1,0 +1,1 @@
+"""The runner, the steps, and the model code that the steps share."""

@@ -1,0 +1,48 @@
+"""All that a step is given. A step is a function from `Work` to a report, so tests call it directly."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from pctl.shared.settings import Llm
+
+Report = dict[str, Any]
+"""A few figures about a finished task, as JSON. A `counts` entry of names and whole numbers is shown to the user."""
+
+
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, *, loss: float | None = None) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretrained:
+    """The arguments of `from_pretrained`: a local folder, or a name on the hub with its commit."""
+
+    location: str
+    revision: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    params: Mapping[str, Any]
+    inputs: Mapping[str, Path]
+    """Read-only files and folders. Equal content has an equal path, so a path can key a cache of loaded models."""
+    out: Path
+    """An empty folder. What the step leaves there is the task's result."""
+    base: Pretrained | None = None
+    llm: Llm | None = None
+    progress: Progress = lambda done, total, *, loss=None: None
+    kept: Mapping[str, Path] = field(default_factory=dict)
+    """By name, the latest files that earlier attempts at this task gave to `keep`."""
+    keep: Callable[[Path], None] = lambda path: None
+    """Move a file into the store under its name, to outlive this attempt: a checkpoint, or a reply that was paid for.
+
+    It returns at once, takes the file away, and may be called from any thread.
+    """
+    checkpoint_seconds: float = float("inf")
+
+    def numbered(self, name: str) -> list[Path]:
+        """The inputs `name.0`, `name.1` and so on."""
+        count = sum(key.startswith(f"{name}.") for key in self.inputs)
+        return [self.inputs[f"{name}.{number}"] for number in range(count)]
