@@ -1,5 +1,7 @@
 """Where a model runs, and in which precision."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -40,3 +42,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     # The CPU's allocator and CUDA's libraries raise a bare RuntimeError.
     signs = ("DefaultCPUAllocator", "out of memory", "ALLOC_FAILED", "bad_alloc")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing tensors' memory back to the system, only to fault it in again for the next batch."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**25)

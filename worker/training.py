@@ -18,7 +18,7 @@ from safetensors.torch import load_file, save_file
 
 from pctl.shared.errors import StepError
 from pctl.shared.params.training import Training
-from pctl.worker.hardware import Hardware, is_out_of_memory
+from pctl.worker.hardware import Hardware, is_out_of_memory, keep_freed_memory
 from pctl.worker.members import release_member
 from pctl.worker.work import Report, Work
 
@@ -37,7 +37,7 @@ class Objective:
     It runs under autocast, and must draw any random numbers from torch's global generator.
     """
     terms: Sequence[int]
-    """For each row, how many terms it adds to that sum: known labels, or target tokens. A batch's loss is their mean."""
+    """How many terms each row adds to that sum: known labels, or target tokens. A batch's loss is their mean."""
     tokens: Sequence[int]
     """For each row, its length, for the report."""
 
@@ -50,6 +50,7 @@ def train(model: torch.nn.Module, objective: Objective, settings: Training, *, s
     if not objective.terms:
         raise StepError("There are no rows to train on.")
     release_member()
+    keep_freed_memory()
     started = time.monotonic()
     run = _Run(model, objective, settings, seed)
     if CHECKPOINT in work.kept:
@@ -70,8 +71,9 @@ def train(model: torch.nn.Module, objective: Objective, settings: Training, *, s
     }
 
 
-def learning_rates(settings: Training, steps: int) -> list[float]:
-    """The rate of each step. None is zero, which would waste a batch."""
+def learning_rates(settings: Training, rows: int) -> list[float]:
+    """The rate of each step of a run over that many rows. None is zero, which would waste a batch."""
+    steps = math.ceil(rows / settings.batch_size) * settings.epochs
     climb = math.ceil(settings.warmup * steps)
     progress = np.arange(steps - climb) / max(1, steps - climb)
     fall = {"cosine": (1 + np.cos(np.pi * progress)) / 2, "linear": 1 - progress, "constant": np.ones_like(progress)}
@@ -106,9 +108,8 @@ class _Run:
             {"params": [w for w in self.weights.values() if w.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True)
-        self.steps_per_epoch = math.ceil(len(objective.terms) / settings.batch_size)
-        self.steps = self.steps_per_epoch * settings.epochs
-        self.rates = learning_rates(settings, self.steps)
+        self.rates = learning_rates(settings, len(objective.terms))
+        self.steps = len(self.rates)
         self.losses = torch.zeros(self.steps, device=self.hardware.device)
         self.step = 0
         self.micro_batch = min(settings.batch_size, len(objective.terms))
@@ -116,7 +117,7 @@ class _Run:
     def batches(self) -> Iterator[list[int]]:
         """The rows of each step that is still to do."""
         size = self.settings.batch_size
-        first_epoch, done = divmod(self.step, self.steps_per_epoch)
+        first_epoch, done = divmod(self.step, self.steps // self.settings.epochs)
         for epoch in range(first_epoch, self.settings.epochs):
             order = np.random.default_rng([self.seed, epoch]).permutation(len(self.objective.terms)).tolist()
             yield from (order[start : start + size] for start in range(done * size, len(order), size))

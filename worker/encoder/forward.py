@@ -1,0 +1,76 @@
+"""A model's outputs for rows of any lengths: packed where the architecture allows it, else in groups by length."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from pctl.worker.encoder.loading import Model
+from pctl.worker.encoder.packed import can_pack, encode
+from pctl.worker.encoder.tokens import Row
+from pctl.worker.hardware import send
+
+_IGNORE_PADDING = {"albert", "deberta", "deberta-v2", "distilbert", "electra", "modernbert", "mpnet"}
+"""In others, padding can reach a row through a convolution or by being its last token, so they are given none."""
+
+_CALL_COST = {"cpu": 128, "cuda": 4096}
+"""About how many tokens of padding cost as much as one more call of the model."""
+
+
+def classify(model: Model, rows: Sequence[Row]) -> torch.Tensor:
+    """fp32 logits, rows by labels."""
+    if can_pack(model):
+        first = encode(model, rows, [np.zeros(1, np.int64)] * len(rows))[:, None]
+        with torch.autocast(model.device.type, enabled=False):
+            is_bert = model.config.model_type == "bert"
+            logits: torch.Tensor = model.classifier(model.dropout(model.bert.pooler(first)) if is_bert else first)
+        return logits
+    groups = list(_groups(model, rows))
+    logits = torch.cat([model(**_padded(model, [rows[row] for row in group])).logits for group in groups])
+    return logits.float()[send(torch.from_numpy(np.concatenate(groups).argsort()), model.device)]
+
+
+def guess(model: Model, rows: Sequence[Row], places: Sequence[Row]) -> torch.Tensor:
+    """A masked language model's fp32 logits at each row's `places`. No other token is projected onto the vocabulary."""
+    if can_pack(model):
+        head = model.cls if model.config.model_type == "bert" else model.lm_head
+        logits: torch.Tensor = head(encode(model, rows, places))
+        return logits.float()
+    by_row: dict[int, torch.Tensor] = {}
+    for group in _groups(model, rows):
+        logits = _guess_padded(model, [rows[row] for row in group], [places[row] for row in group])
+        by_row.update(zip(group, logits.split([len(places[row]) for row in group]), strict=True))
+    return torch.cat([by_row[row] for row in range(len(rows))]).float()
+
+
+def _guess_padded(model: Model, rows: Sequence[Row], places: Sequence[Row]) -> torch.Tensor:
+    width = max(map(len, rows))
+    wanted = torch.from_numpy(np.concatenate([number * width + place for number, place in enumerate(places)]))
+
+    def narrow(_encoder: Model, _inputs: Any, output: Any) -> None:
+        output.last_hidden_state = output.last_hidden_state.flatten(0, 1)[send(wanted, model.device)][None]
+
+    with model.base_model.register_forward_hook(narrow):
+        logits: torch.Tensor = model(**_padded(model, rows)).logits[0]
+    return logits
+
+
+def _groups(model: Model, rows: Sequence[Row]) -> Iterator[list[int]]:
+    """Row numbers, longest first. A group ends where a new one saves more padding than it costs."""
+    cost = _CALL_COST[model.device.type] if model.config.model_type in _IGNORE_PADDING else 0
+    order = sorted(range(len(rows)), key=lambda row: -len(rows[row]))
+    start = 0
+    for end, row in enumerate(order):
+        if (len(rows[order[start]]) - len(rows[row])) * (len(rows) - end) > cost:
+            yield order[start:end]
+            start = end
+    yield order[start:]
+
+
+def _padded(model: Model, rows: Sequence[Row]) -> dict[str, Any]:
+    tensors = [torch.from_numpy(row) for row in rows]
+    ids = pad_sequence(tensors, batch_first=True, padding_value=model.config.pad_token_id or 0)
+    mask = pad_sequence([torch.ones_like(tensor) for tensor in tensors], batch_first=True)
+    return {"input_ids": send(ids, model.device), "attention_mask": send(mask, model.device), "return_dict": True}

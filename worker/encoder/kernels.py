@@ -1,0 +1,113 @@
+"""Faster stand-ins for a model's linear and dropout modules. They keep its weights and their names.
+
+On AMD processors, oneDNN's fp32 product is twice as fast as torch's own. Weights that it has laid out ahead gain a
+further fifth, in bf16 too.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from pctl.worker.encoder.loading import Model, output_layer
+from pctl.worker.encoder.packed import can_pack
+from pctl.worker.hardware import Hardware
+
+
+def tune_for_training(model: Model, hardware: Hardware) -> None:
+    model.to(hardware.device)
+    if hardware.device.type == "cpu":
+        _replace(model, nn.Dropout, lambda dropout: _CheapDropout(dropout.p))
+    if hardware.precision == "fp32" and _has_onednn(hardware):
+        _replace(model, nn.Linear, _TrainedLinear)
+
+
+def tune_for_scoring(model: Model, hardware: Hardware) -> None:
+    """The model must then run under `hardware.autocast()`, and can no longer be trained or saved.
+
+    The residual stream, the layer norms and the output layer stay in fp32, which keeps bf16's scores close to fp32's.
+    """
+    model.to(hardware.device).eval().requires_grad_(False)
+    output = output_layer(model)
+    _replace(model, nn.Linear, lambda linear: _ExactLinear(linear) if linear is output else linear)
+    body = model.base_model.encoder if can_pack(model) else model.base_model
+    if not _has_onednn(hardware):
+        _replace(body, nn.Linear, lambda linear: linear.to(hardware.dtype))
+        return
+    _replace(body, nn.Linear, lambda linear: _FrozenLinear(linear, hardware.dtype))
+    if can_pack(model) and model.config.hidden_act == "gelu":
+        for layer in body.layer:
+            layer.intermediate = layer.intermediate.dense
+            layer.intermediate.activation = "gelu"
+
+
+def _has_onednn(hardware: Hardware) -> bool:
+    if hardware.device.type != "cpu" or not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+        return False
+    return hardware.precision == "fp32" or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _replace(model: nn.Module, kind: type[nn.Module], make: Callable[[Any], nn.Module]) -> None:
+    for parent in list(model.modules()):
+        for name, child in list(parent.named_children()):
+            if type(child) is kind:
+                setattr(parent, name, make(child).train(child.training))
+
+
+def _product(inputs: torch.Tensor, weight: torch.Tensor, bias: Any = None, activation: str = "none") -> torch.Tensor:
+    """`activation(inputs @ weight.T + bias)`, by the operator that `torch.compile` uses. Its GELU is the exact one."""
+    result: torch.Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, activation, [], "none")
+    return result
+
+
+class _StandIn(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+
+class _ExactLinear(_StandIn):
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            return nn.functional.linear(inputs.float(), self.weight, self.bias)
+
+
+class _FrozenLinear(_StandIn):
+    def __init__(self, linear: nn.Linear, dtype: torch.dtype) -> None:
+        super().__init__(linear)
+        self.laid_out = torch.ops.mkldnn._reorder_linear_weight(linear.weight.to(dtype), 1024)
+        self.activation = "none"
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return _product(inputs.to(self.laid_out.dtype), self.laid_out, self.bias, self.activation)
+
+
+class _TrainedLinear(_StandIn):
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        result: torch.Tensor = _Product.apply(inputs.reshape(-1, inputs.shape[-1]), self.weight, self.bias)
+        return result.view(*inputs.shape[:-1], -1)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        context.save_for_backward(inputs, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
+        inputs, weight = context.saved_tensors
+        of_bias = gradient.sum(0) if context.needs_input_grad[2] else None
+        return _product(gradient, weight.T), _product(gradient.T, inputs.T), of_bias
+
+
+class _CheapDropout(nn.Dropout):
+    """Four decisions from each 64-bit random number: a sixth of the time that torch's CPU dropout takes."""
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not self.training or not 0 < self.p < 1:
+            return super().forward(inputs)
+        bits = torch.empty(inputs.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: inputs.numel()].view(inputs.shape).float()
+        return inputs * draws.ge_(self.p * 2**16 - 2**15).div_(1 - self.p)
