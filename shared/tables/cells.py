@@ -1,0 +1,56 @@
+"""A cell's value as a string, whichever format it came from."""
+
+import json
+import re
+import unicodedata
+from typing import Any, Self
+
+SURROGATES = re.compile("[\ud800-\udfff]")
+
+# A spreadsheet runs a cell that starts with one of these signs, but not behind an apostrophe. Cells that already start
+# with apostrophes get one more, so that taking one off always restores the original.
+FORMULA = r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"  # noqa: RUF001
+_NEUTRALISED = re.compile("'" + FORMULA)
+
+
+class WrittenFloat(float):
+    """A JSON number that remembers its spelling, because `1e5` and `1.10` may be ids."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> Self:
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+
+def as_string(value: Any) -> str | None:
+    """None for no value. Half an emoji, which UTF-8 cannot hold, becomes the replacement character."""
+    match value:
+        case str():
+            return value if value.isascii() else SURROGATES.sub("\ufffd", value)
+        case None:
+            return None
+        case WrittenFloat():
+            return value.spelling
+        case float():
+            # Excel holds every number as a float, and so does pandas in a column with gaps, which are NaN.
+            return None if value != value else repr(value).removesuffix(".0")
+        case bool() | list() | dict():
+            return as_string(json.dumps(value, ensure_ascii=False, default=str))
+        case bytes():
+            return value.decode(errors="replace")
+        case _:
+            return str(value)
+
+
+def clean_text(text: str) -> str:
+    """The same text however it was saved. The official files spell a line break as a backslash and an n."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text.replace("\\n", "\n")).strip()
+
+
+def without_guard(cell: str) -> str:
+    """Undo what keeps a cell of our own CSV files from running as a formula."""
+    return cell[1:] if _NEUTRALISED.match(cell) else cell

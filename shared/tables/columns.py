@@ -1,0 +1,80 @@
+"""Which of a file's columns hold the text, the id and the labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from pctl.shared.errors import InputError
+from pctl.shared.labels import fold
+
+Role = Literal["text", "id", "labels"]
+
+# In the form that `name_key` gives. The first of each outranks the others.
+USUAL_NAMES: dict[Role, tuple[str, ...]] = {
+    "text": (
+        *("text", "texts", "memetext", "ocrtext", "ocr", "fulltext", "caption", "content", "body", "message"),
+        *("sentence", "comment", "post", "tweet"),
+    ),
+    "id": ("id", "memeid", "postid", "tweetid", "messageid", "commentid", "rowid", "uid", "uuid"),
+    "labels": ("labels", "label", "techniques", "technique", "tags", "classes", "categories"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """The columns that the user named. Where one is None, its usual names are looked for."""
+
+    text: str | None = None
+    id: str | None = None
+    labels: str | None = None
+    keep: tuple[str, ...] = ()
+
+    def keys(self) -> set[str]:
+        """The keys of every name by which a header row can be told from a title."""
+        named = {name_key(name) for name in (self.text, self.id, self.labels, *self.keep) if name}
+        return named.union(*USUAL_NAMES.values())
+
+
+@dataclass(frozen=True)
+class Header:
+    """The names of a file's columns."""
+
+    path: Path
+    names: Sequence[str]
+
+    def find(self, role: Role, named: str | None) -> str | None:
+        if named is not None:
+            return self.named(named)
+        usual = USUAL_NAMES[role]
+        found = self.matching(usual[0]) or [name for name in self.names if name_key(name) in usual]
+        if len(found) > 1:
+            raise self._refusal(f"has several columns that could hold the {role}", f"Choose one with --{role}-column.")
+        return found[0] if found else None
+
+    def require(self, role: Role, named: str | None) -> str:
+        if (name := self.find(role, named)) is None:
+            raise self._refusal(f"has no {role} column", f"Name it with --{role}-column, or add a header row.")
+        return name
+
+    def named(self, name: str) -> str:
+        found = [column for column in self.names if column == name] or self.matching(name)
+        if not found:
+            raise self._refusal(f"has no column {name!r}", "Name one of those.")
+        if len(found) > 1:
+            raise self._refusal(f"has several columns called {name!r}", "Give each its own name.")
+        return found[0]
+
+    def matching(self, name: str) -> list[str]:
+        return [column for column in self.names if name_key(column) == name_key(name)]
+
+    def _refusal(self, problem: str, cure: str) -> InputError:
+        listed = ", ".join(repr(name[:60]) for name in self.names[:40]) or "none"
+        return InputError(f"{self.path} {problem}. Its columns are: {listed}. {cure}")
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """The form in which `Meme Text`, `meme_text` and `memeText` are equal."""
+    return "".join(filter(str.isalnum, fold(name))) or name

@@ -1,0 +1,119 @@
+"""A dump, as people have it, streamed into shards. Every row comes back in its place."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pctl.shared.errors import InputError
+from pctl.shared.tables import limits
+from pctl.shared.tables.cells import as_string, clean_text
+from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.formats.detect import SUFFIXES, format_suffix, open_source
+from pctl.shared.tables.formats.source import ABSENT, Source
+from pctl.shared.tables.schemas import DAMAGED, EMPTY, OK, SHARD
+
+SHARD_CHARACTERS = 64_000_000
+KEPT_PREFIX = "kept:"
+"""Sets a kept `id`, `text` or `status` apart from the shard's own. `write_results` takes it off again."""
+_ROWS_TO_JUDGE = 1000
+
+DumpRow = tuple[str | None, ...]
+
+
+def read_dump(paths: Sequence[Path], columns: Columns, shard_rows: int) -> Iterator[pa.Table]:
+    """Tables with the columns of SHARD and then the kept ones. Where they are cut depends on the rows alone."""
+    keep = [KEPT_PREFIX + name if name in SHARD.names else name for name in dict.fromkeys(columns.keep)]
+    names = SHARD.names + keep
+    # Each file's columns are checked first, so that a mistake in the last is not found after hours.
+    files = dump_files(paths)
+    for path in files[1:]:
+        _chosen_columns(open_source(path, columns), columns)
+    rows: list[DumpRow] = []
+    position = size = 0
+    for path in files:
+        for row in _file_rows(open_source(path, columns), columns, position):
+            rows.append(row)
+            position += 1
+            size += len(row[0] or "") + len(row[1] or "") + (sum(len(cell or "") for cell in row[3:]) if keep else 0)
+            if len(rows) == shard_rows or size >= SHARD_CHARACTERS:
+                yield _table(rows, names)
+                rows, size = [], 0
+    if rows:
+        yield _table(rows, names)
+
+
+def dump_files(paths: Sequence[Path]) -> list[Path]:
+    """The files named, and the tables under the folders named, without markers such as `_SUCCESS` or lock files."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        inside = [
+            file
+            for file in sorted(path.rglob("*"))
+            if format_suffix(file) in SUFFIXES
+            and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
+            and not file.is_dir()
+        ]
+        if not inside:
+            raise InputError(f"The folder {path} holds no JSON, JSON Lines, CSV, TSV, Parquet, Excel or text file.")
+        files += inside
+    return files
+
+
+def row_id(value: Any, position: int) -> str:
+    written = None if value is ABSENT else as_string(value)
+    return written if written and not written.isspace() else str(position)
+
+
+def row_text(value: Any, source: Source, number: int) -> str | None:
+    """The text, or None if the value is a list or an object."""
+    if isinstance(value, (list, dict)):
+        return None
+    text = "" if value is ABSENT else as_string(value) or ""
+    if len(text) > limits.TEXT_CHARACTERS:
+        raise InputError(
+            f"{source.where(number)}: the text passes the limit of {limits.TEXT_CHARACTERS:,} characters. Shorten it."
+        )
+    return clean_text(text)
+
+
+def _chosen_columns(source: Source, columns: Columns) -> tuple[str | None, list[str]]:
+    """The id's column, then the text's and the kept ones."""
+    header = source.header
+    text = header.require("text", columns.text)
+    return header.find("id", columns.id), [text, *map(header.named, dict.fromkeys(columns.keep))]
+
+
+def _file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[DumpRow]:
+    id_column, others = _chosen_columns(source, columns)
+    count = damaged = 0
+    first_damage = ""
+    for count, (number, values, problem) in enumerate(source.rows([*others, id_column] if id_column else others), 1):
+        identifier = row_id(values.pop() if id_column else None, rows_before + count)
+        text = None if problem else row_text(values[0], source, number)
+        if text is None:
+            damaged += 1
+            first_damage = first_damage or f"{source.unit} {number}, as {problem or 'its text is a list or an object'}"
+            if count >= _ROWS_TO_JUDGE and 2 * damaged > count:
+                break
+        row = (identifier, text or "", OK if text else DAMAGED if text is None else EMPTY)
+        yield (*row, *(None if cell is ABSENT else as_string(cell) for cell in values[1:])) if columns.keep else row
+    path = source.header.path
+    if not count:
+        raise InputError(f"{path} has no rows. Export it again.")
+    if 2 * damaged > count:
+        raise InputError(
+            f"{path} is mostly unreadable: {damaged:,} of its first {count:,} rows are damaged. "
+            f"The first is {first_damage}. Mend the file, or export it again."
+        )
+    if damaged:
+        logging.getLogger(__name__).warning("%s has damaged rows (%d). The first is %s.", path, damaged, first_damage)
+
+
+def _table(rows: list[DumpRow], names: list[str]) -> pa.Table:
+    return pa.table([pa.array([row[at] for row in rows], pa.string()) for at in range(len(names))], names=names)

@@ -1,0 +1,146 @@
+"""What a user gets back: a scoring job's results, and training rows."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pctl.shared.errors import InputError, StepError
+from pctl.shared.labels import LabelSet
+from pctl.shared.metrics import given_labels, reported
+from pctl.shared.spec import Spec
+from pctl.shared.tables.columns import name_key
+from pctl.shared.tables.dumps import KEPT_PREFIX
+from pctl.shared.tables.label_cells import Vocabulary
+from pctl.shared.tables.output import write_tables, writer_for
+from pctl.shared.tables.schemas import TRAINING
+
+_BATCH_ROWS = 16_384
+
+
+class Summary(Spec):
+    rows: int
+    """In the dump. The counts are of these rows too, whatever `only` leaves out."""
+    written: int
+    statuses: dict[str, int]
+    labels: dict[str, int]
+
+
+def check_output(out: Path, inputs: Iterable[Path]) -> None:
+    writer_for(out)
+    folder = out.resolve().parent
+    if not folder.is_dir():
+        raise InputError(f"The folder of {out} does not exist. Make it, or choose another.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} exists and is not a file. Choose another name.")
+    if not os.access(folder, os.W_OK | os.X_OK) or (out.exists() and not os.access(out, os.W_OK)):
+        raise InputError(f"{out} cannot be written, for lack of permission. Choose another place.")
+    for path in inputs:
+        for file in path.rglob("*") if path.is_dir() else [path]:
+            if out.exists() and file.exists() and out.samefile(file):
+                raise InputError(f"{out} is the input {file}, and would replace it. Choose another name.")
+
+
+def write_results(
+    shards: Iterable[tuple[pa.Table, pa.Table | None]],
+    out: Path,
+    *,
+    labels: LabelSet,
+    threshold: float,
+    only: Sequence[str] = (),
+    ancestors: bool = False,
+) -> Summary:
+    """Each item is a shard's votes and its kept columns. `only` keeps the rows with one of those labels or groups."""
+    nodes = labels.names + list(labels.groups)
+    implies = np.array([[node in labels.with_ancestors([name]) for node in nodes] for name in labels.names], np.float32)
+    wanted = [nodes.index(_node(name, labels)) for name in only]
+    shown = nodes if ancestors else labels.names
+    statuses: Counter[str] = Counter()
+    counts = np.zeros(len(shown), np.int64)
+    written = 0
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal written
+        for votes, kept in _batches(shards, labels):
+            scores, probabilities = _scores(votes["scores"].combine_chunks(), labels)
+            given = given_labels(probabilities, threshold)
+            if ancestors or only:
+                given = given @ implies > 0
+            columns = {"id": votes["id"], "labels": _name_lists(given[:, : len(shown)], shown)}
+            if out.suffix.lower() != ".json":
+                columns |= _details(votes, scores, flat=out.suffix.lower() in (".csv", ".tsv"))
+            table = pa.table(columns | _kept_columns(kept, [*columns, *labels.names]))
+            table = table.filter(given[:, wanted].any(axis=1)) if only else table
+            statuses.update({count["values"]: count["counts"] for count in votes["status"].value_counts().to_pylist()})
+            counts[:] += given[:, : len(shown)].sum(axis=0)
+            written += table.num_rows
+            yield table
+
+    write_tables(tables(), out)
+    by_label = dict(zip(shown, counts.tolist(), strict=True))
+    return Summary(rows=statuses.total(), written=written, statuses=statuses, labels=by_label)
+
+
+def write_rows(table: pa.Table, out: Path) -> None:
+    """A TRAINING table, as a file that `read_training` reads back."""
+    table = table.select(TRAINING.names).cast(TRAINING)
+    write_tables((table.slice(start, _BATCH_ROWS) for start in range(0, table.num_rows or 1, _BATCH_ROWS)), out)
+
+
+def _node(written: str, labels: LabelSet) -> str:
+    vocabulary = Vocabulary([*labels.names, *labels.groups])
+    if name := vocabulary.find(written):
+        return name
+    nearest = vocabulary.nearest(written)
+    raise InputError(f"The model has no label {written!r}." + (f" Did you mean {nearest!r}?" if nearest else ""))
+
+
+def _batches(
+    shards: Iterable[tuple[pa.Table, pa.Table | None]], labels: LabelSet
+) -> Iterator[tuple[pa.Table, pa.Table | None]]:
+    """Slices of bounded size, and always at least one, so that a file without rows has its header."""
+    votes = None
+    for votes, kept in shards:
+        for start in range(0, votes.num_rows or 1, _BATCH_ROWS):
+            yield votes.slice(start, _BATCH_ROWS), None if kept is None else kept.slice(start, _BATCH_ROWS)
+    if votes is None:
+        scores = pa.struct(dict.fromkeys(labels.names, pa.float32()))
+        yield pa.schema({"id": pa.string(), "status": pa.string(), "scores": scores}).empty_table(), None
+
+
+def _scores(votes: pa.StructArray, labels: LabelSet) -> tuple[pa.StructArray, NDArray[np.float64]]:
+    """The scores as they are reported: as a column, and as a matrix with NaN in the rows that have none."""
+    fields = dict(zip(votes.type.names, votes.flatten(), strict=True))
+    by_label = reported([fields[name].to_numpy(zero_copy_only=False) for name in labels.names])
+    unscored = votes.is_null()
+    if not (np.isfinite(by_label) | unscored.to_numpy(zero_copy_only=False)).all():
+        raise StepError("The model gave a score that is not a number. Train it again, or score in a higher precision.")
+    return pa.StructArray.from_arrays(list(by_label), labels.names, mask=unscored), by_label.T
+
+
+def _name_lists(given: NDArray[np.bool_], names: list[str]) -> pa.ListArray:
+    offsets = np.concatenate([[0], given.sum(axis=1).cumsum()]).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, pa.array(names).take(given.nonzero()[1]))
+
+
+def _details(votes: pa.Table, scores: pa.StructArray, *, flat: bool) -> dict[str, pa.Array]:
+    """In a spreadsheet each score is a column, so the status goes before them."""
+    about = {name: votes[name] for name in ("status", "translation") if name in votes.column_names}
+    return about | {"scores": scores} if flat else {"scores": scores} | about
+
+
+def _kept_columns(kept: pa.Table | None, taken: list[str]) -> dict[str, pa.ChunkedArray]:
+    """A kept column whose name is in use, in any letter case, gets `input_` before it."""
+    columns = {}
+    keys = set(map(name_key, taken))
+    for name in [] if kept is None else kept.column_names:
+        free = name.removeprefix(KEPT_PREFIX)
+        while name_key(free) in keys:
+            free = f"input_{free}"
+        keys.add(name_key(free))
+        columns[free] = kept[name]  # type: ignore[index]
+    return columns
