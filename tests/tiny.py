@@ -17,7 +17,7 @@ FAMILIES = ("roberta", "bert", "xlm-roberta", "deberta-v2", "distilbert", "moder
 KEYWORDS = {"Loaded Language": "awful", "Smears": "crook", "Doubt": "really"}
 FILLERS = ["the", "cat", "dog", "sat", "ran", "on", "a", "mat", "big", "small", "tree", "house", "is", "and", "we"]
 WORDS = [*KEYWORDS.values(), *FILLERS]
-QUICK = {"epochs": 8, "learning_rate": 5e-3, "batch_size": 16, "precision": "fp32"}
+QUICK = {"epochs": 14, "learning_rate": 5e-3, "batch_size": 16, "precision": "fp32"}
 """Fine-tuning settings with which every family learns `keyword_rows()`."""
 
 _LETTERS = string.ascii_letters + string.digits + string.punctuation
