@@ -263,6 +263,13 @@ def main() -> None:
 
 
 @main.command()
+def install() -> None:
+    """Fetch Redis and MinIO from conda-forge, unless they are on PATH."""
+    for server in (Redis, Minio):
+        click.echo(find_program(server.program))
+
+
+@main.command()
 @folder_option
 @click.option("--redis-port", type=click.IntRange(1024, 65535), help="By default the last one used, or a free one.")
 @click.option("--minio-port", type=click.IntRange(1024, 65535), help="By default the last one used, or a free one.")

@@ -1,0 +1,65 @@
+# Each target sets up whatever it needs. `make` alone lists them.
+
+PYTHON ?= python3
+# On Linux, PyPI's torch brings several gigabytes of CUDA. Without a GPU, TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# saves that download.
+TORCH_INDEX ?=
+
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+DEMO := PCTL_STORE=.demo/store PCTL_CACHE=.demo/cache PCTL_BROKER= $(BIN)/pctl
+
+.PHONY: help install demo test lint benchmark servers stop-servers wordnet
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
+
+install: .venv/installed wordnet ## put pctl in .venv, and install WordNet
+
+demo: .venv/installed ## train a small vote on examples/ and print its predictions, with no servers
+	$(DEMO) submit train --train examples/train.jsonl --dev examples/dev.jsonl --name demo --wait \
+		--base sentence-transformers/all-MiniLM-L6-v2 --seeds 42,3407,1234 --set learning_rate=3e-4 --set epochs=12
+	$(DEMO) predict --model demo \
+		"That greedy clown has ruined our beautiful picnic" \
+		"The umpire took a bribe and lied about the score" \
+		"Can we really trust a barber with that haircut?" \
+		"Our bowls club stands for honour, friendship and hope" \
+		"The bakery is closed on Monday afternoons"
+
+test: lint wordnet ## lint, then run every test, on real Redis and MinIO
+	$(BIN)/python infra/servers.py install
+	$(BIN)/pytest -n 2
+
+lint: .venv/installed-test ## check style, types and the layers' imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy src infra/servers.py
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed-benchmark ## time pctl beside its peers; options go in ARGS="..."
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+servers: .venv/installed ## start Redis and MinIO on loopback
+	$(BIN)/python infra/servers.py start
+
+stop-servers: ## stop them, keeping their data
+	$(BIN)/python infra/servers.py stop
+
+wordnet:
+	@sh infra/install-wordnet.sh
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "pctl needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+# torch goes first and alone, so that nothing else chooses its build.
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) --no-deps $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+.venv/installed-%: .venv/installed
+	$(PIP_INSTALL) --editable '.[$*]'
+	@touch $@
