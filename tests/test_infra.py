@@ -1,15 +1,19 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import boto3
 import click
 import psutil
 import pytest
+import yaml
 from botocore.exceptions import ClientError
+from packaging.requirements import Requirement
 from redis import AuthenticationError, TimeoutError
 from redis import Redis as RedisClient
 
@@ -138,3 +142,72 @@ def test_tests_have_a_store_of_their_own_and_no_account(tmp_path_factory):
         assert Path(os.environ[name]).is_relative_to(tmp_path_factory.getbasetemp())
     assert "PCTL_BROKER" not in os.environ
     assert boto3.Session().get_credentials() is None
+
+
+@pytest.fixture
+def compose():
+    return yaml.safe_load((ROOT / "infra" / "compose.yaml").read_text())
+
+
+def test_compose_publishes_ports_on_loopback_only(compose):
+    services = compose["services"].values()
+    assert {port.split(":")[0] for service in services for port in service.get("ports", [])} == {"127.0.0.1"}
+    assert not any("network_mode" in service or "privileged" in service for service in services)
+
+
+def test_compose_has_no_default_password_and_none_on_a_command_line(compose):
+    required = r"\$\{\w+_PASSWORD:\?[^}]+\}"
+    assert re.search(rf'^requirepass "{required}"$', compose["configs"]["redis"]["content"], re.MULTILINE)
+    redis = compose["services"]["redis"]
+    assert redis["configs"] == [{"source": "redis", "target": redis["command"][1]}]
+    assert "MINIO_ROOT_PASSWORD" in compose["services"]["minio"]["environment"]
+    for service in compose["services"].values():
+        assert "PASSWORD" not in str([service.get(key) for key in ("command", "entrypoint", "healthcheck", "build")])
+        for name, value in service.get("environment", {}).items():
+            if "PASSWORD" in name or "SECRET" in name:
+                assert re.fullmatch(required, value)
+            if name == "PCTL_BROKER":
+                assert re.fullmatch(rf"redis://:{required}@redis:6379/0", value)
+
+
+def test_compose_keeps_minio_from_calling_home(compose):
+    environment = compose["services"]["minio"]["environment"]
+    assert environment["MINIO_UPDATE"] == environment["MINIO_CALLHOME_ENABLE"] == "off"
+
+
+def test_compose_restarts_every_lasting_service_with_its_data(compose):
+    for name in compose["services"].keys() - {"bucket"}:
+        service = compose["services"][name]
+        assert service["restart"] == "unless-stopped"
+        assert service["volumes"][0].split(":")[0] in compose["volumes"]
+
+
+@pytest.mark.parametrize("profile", ["cpu", "gpu"])
+def test_each_compose_profile_serves_every_queue_once_and_stops_gently(compose, profile):
+    workers = [service for service in compose["services"].values() if profile in service.get("profiles", [])]
+    queues = [worker["command"][-1] if "--queues" in worker["command"] else "gpu,cpu,llm" for worker in workers]
+    assert sorted(",".join(queues).split(",")) == ["cpu", "gpu", "llm"]
+    assert all(int(worker["stop_grace_period"].removesuffix("s")) >= 30 for worker in workers)
+
+
+def test_the_image_does_not_run_as_root():
+    assert re.findall(r"^USER (.+)", (ROOT / "infra" / "Dockerfile").read_text(), re.MULTILINE)[-1] == "pctl"
+
+
+def test_every_direct_dependency_is_pinned_within_its_range():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = dict(re.findall(r"^([\w.-]+)==([\w.]+)$", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
+    for group in (project["dependencies"], *project["optional-dependencies"].values()):
+        for requirement in map(Requirement, group):
+            assert requirement.name in pins, f"Add {requirement.name} to constraints.txt."
+            assert pins[requirement.name] in requirement.specifier
+
+
+def test_a_wordnet_folder_without_wordnet_gets_the_cure(tmp_path):
+    command = ["sh", ROOT / "infra" / "install-wordnet.sh"]
+    env = os.environ | {"WNSEARCHDIR": str(tmp_path)}
+    missing = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert missing.returncode == 1
+    assert "set WNSEARCHDIR" in missing.stderr
+    (tmp_path / "data.noun").touch()
+    assert subprocess.run(command, env=env, check=False).returncode == 0
