@@ -1,0 +1,21 @@
+"""Score a shard with an LLM. Unlike `score`, this keeps each reply, since it was paid for."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from pctl.shared.member import MemberCard
+from pctl.shared.tables.schemas import LLM_FAILED, SCORES_FILE
+from pctl.worker.llm.chat import Chat
+from pctl.worker.llm.scorer import ZeroShot
+from pctl.worker.members import Member, texts_to_score, write_scores
+from pctl.worker.work import Report, Work
+
+
+def run(work: Work) -> Report:
+    card, shard = MemberCard.read(work.inputs["member"]), pq.read_table(work.inputs["rows"])
+    member = Member(ZeroShot(card, partial(Chat, work.llm, kept=work.kept, keep=work.keep)), card.preparation)
+    scores = member.score(texts_to_score(shard), work.progress)
+    write_scores(work.out / SCORES_FILE, shard, card.labels, scores)
+    return {"rows": len(scores), "counts": {LLM_FAILED: int(np.isnan(scores).any(axis=1).sum())}}
