@@ -31,7 +31,7 @@ def _sample(text: str) -> str:
     if len(text) > _SAMPLE:
         part, middle = _SAMPLE // 3, len(text) // 2
         text = f"{text[:part]} {text[middle : middle + part]} {text[-part:]}"
-    return _ADDRESS.sub(" ", unicodedata.normalize("NFKC", text))
+    return str(_ADDRESS.sub(" ", unicodedata.normalize("NFKC", text)))
 
 
 def _is_foreign(text: str) -> bool:

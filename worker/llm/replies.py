@@ -20,9 +20,10 @@ _REFUSAL = re.compile(
     re.IGNORECASE,
 )
 _OUR_WORDS = r"paraphras\w*|rephras\w*|reword\w*|rewrit\w*|translation|translated|(?:new|original) (?:post|text)"
+_OFFER = r"post|version|attempt|alternative|way to (?:say|put)|in English"
 _HEADING = re.compile(
     r"\A(?:(?:sure|certainly|of course|okay)\W+)?\W*"
-    rf"(?:here(?:'s|\u2019s| is)\b[^:\n]{{0,40}}?\b(?:{_OUR_WORDS}|post|version)\b[^:\n]{{0,50}}"
+    rf"(?:here(?:'s|\u2019s| is)\b[^:\n]{{0,40}}?\b(?:{_OUR_WORDS}|{_OFFER})\b[^:\n]{{0,50}}"
     rf"|(?:english )?(?:{_OUR_WORDS}|post)(?: post| text| version)?\**):\**\s*",
     re.IGNORECASE,
 )
@@ -30,7 +31,7 @@ _CHATTER = re.compile(
     rf"\b(?:{_OUR_WORDS}|persuasion techniques?|let me know|(?:hope|does) (?:this|that) helps?|would you like me|"
     r"how (?:can|may) I (?:help|assist)|please provide|th(?:e|is) post (?:is|uses|says|earns|has))\b"
     r"|^\W*(?:note|explanation|labels?|(?:option|version) \d)\W*:"
-    r"|\A(?:sure|certainly|of course|okay|understood)\W*(?:\Z|here\b|I can\b|I'd be\b)|\Ahere(?:'s| is| are)\b.*:$",
+    r"|\A(?:sure|certainly|of course|okay|understood)\W*(?:\Z|here\b|I can\b|I'd be\b)|\Ahere(?:'s| is| are)\b.*:\Z",
     re.IGNORECASE | re.MULTILINE,
 )
 

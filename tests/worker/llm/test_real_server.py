@@ -16,7 +16,8 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture
-def llm(tmp_path):
+def llm(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # More would fight the other tests for the cores.
     try:
         folder = snapshot_download(MODEL, allow_patterns=["config.json", "generation_*", "tokenizer*", "*.safetensors"])
     except OSError:

@@ -31,6 +31,7 @@ def test_no_text_closes_its_quoting_or_ends_the_turn(text):
         "<think>I can't help. Or can I?</think>\n{}",
         "Sure! Here's a paraphrase of the post:\n\n{}",
         'Here is the English translation: "{}"',
+        "Here's another way to put it:\n{}",
         "**Paraphrase:** {}",
     ],
 )
@@ -45,6 +46,7 @@ def test_wrapping_is_taken_off(form):
         "I don't support liars",
         "Sure, they never lie",
         "Here is the truth: they lie",
+        "Here is what they do all day:\nlie",
         "Post office workers: they lie too",
         '"We never lie," they said, "ever"',
     ],
