@@ -5,11 +5,12 @@ import re
 import unicodedata
 from typing import Any, Self
 
-SURROGATES = re.compile("[\ud800-\udfff]")
+_SURROGATES = re.compile("[\ud800-\udfff]")
 
 # A spreadsheet runs a cell that starts with one of these signs, but not behind an apostrophe. Cells that already start
 # with apostrophes get one more, so that taking one off always restores the original.
-FORMULA = r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"  # noqa: RUF001
+# Spaces are spelled out because Python and Arrow both run this pattern, and `\s` differs between them.
+FORMULA = "'*(?:[\t\r\n]|[\x01- \x85\xa0\u2000-\u200b\u2028\u2029\u3000]*[-=+@\uff0d\uff1d\uff0b\uff20])"
 _NEUTRALISED = re.compile("'" + FORMULA)
 
 
@@ -26,9 +27,9 @@ class WrittenFloat(float):
 
 def as_string(value: Any) -> str | None:
     """None for no value. Half an emoji, which UTF-8 cannot hold, becomes the replacement character."""
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATES.sub("\ufffd", value)
     match value:
-        case str():
-            return value if value.isascii() else SURROGATES.sub("\ufffd", value)
         case None:
             return None
         case WrittenFloat():
@@ -48,7 +49,7 @@ def clean_text(text: str) -> str:
     """The same text however it was saved. The official files spell a line break as a backslash and an n."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text.replace("\\n", "\n")).strip()
+    return unicodedata.normalize("NFC", text.replace("\\n", "\n").replace("\xa0", " ")).strip()
 
 
 def without_guard(cell: str) -> str:

@@ -1,6 +1,6 @@
 """Which of a file's columns hold the text, the id and the labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -18,7 +18,7 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
         *("sentence", "comment", "post", "tweet"),
     ),
     "id": ("id", "memeid", "postid", "tweetid", "messageid", "commentid", "rowid", "uid", "uuid"),
-    "labels": ("labels", "label", "techniques", "technique", "tags", "classes", "categories"),
+    "labels": ("labels", "label", "techniques", "technique"),
 }
 
 
@@ -31,10 +31,15 @@ class Columns:
     labels: str | None = None
     keep: tuple[str, ...] = ()
 
-    def keys(self) -> set[str]:
-        """The keys of every name by which a header row can be told from a title."""
-        named = {name_key(name) for name in (self.text, self.id, self.labels, *self.keep) if name}
-        return named.union(*USUAL_NAMES.values())
+    def roles(self, names: Iterable[str]) -> set[Role]:
+        """The parts that columns of these names could play. It tells a header from a title."""
+        keys = {name_key(name) for name in names if len(name) < 200}
+        named = {"text": self.text, "id": self.id, "labels": self.labels}
+        return {
+            role
+            for role, usual in USUAL_NAMES.items()
+            if keys.intersection(usual if (name := named[role]) is None else [name_key(name)])
+        }
 
 
 @dataclass(frozen=True)

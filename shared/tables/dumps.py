@@ -1,6 +1,7 @@
 """A dump, as people have it, streamed into shards. Every row comes back in its place."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ SHARD_CHARACTERS = 64_000_000
 KEPT_PREFIX = "kept:"
 """Sets a kept `id`, `text` or `status` apart from the shard's own. `write_results` takes it off again."""
 _ROWS_TO_JUDGE = 1000
+# Hidden files, Excel's lock files, and what Spark, macOS and people leave beside the data.
+_NOT_DATA = re.compile(r"(^|/)(\.|~\$|_[^./]*(/|$)|(README|LICEN[CS]E)(\.\w+)?$)", re.IGNORECASE)
+_log = logging.getLogger(__name__)
 
 DumpRow = tuple[str | None, ...]
 
@@ -27,8 +31,8 @@ def read_dump(paths: Sequence[Path], columns: Columns, shard_rows: int) -> Itera
     """Tables with the columns of SHARD and then the kept ones. Where they are cut depends on the rows alone."""
     keep = [KEPT_PREFIX + name if name in SHARD.names else name for name in dict.fromkeys(columns.keep)]
     names = SHARD.names + keep
-    # Each file's columns are checked first, so that a mistake in the last is not found after hours.
     files = dump_files(paths)
+    # Each file's columns are checked first, so that a mistake in the last is not found after all the others are read.
     for path in files[1:]:
         _chosen_columns(open_source(path, columns), columns)
     rows: list[DumpRow] = []
@@ -46,23 +50,21 @@ def read_dump(paths: Sequence[Path], columns: Columns, shard_rows: int) -> Itera
 
 
 def dump_files(paths: Sequence[Path]) -> list[Path]:
-    """The files named, and the tables under the folders named, without markers such as `_SUCCESS` or lock files."""
-    files = []
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-            continue
-        inside = [
-            file
-            for file in sorted(path.rglob("*"))
-            if format_suffix(file) in SUFFIXES
-            and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-            and not file.is_dir()
-        ]
-        if not inside:
-            raise InputError(f"The folder {path} holds no JSON, JSON Lines, CSV, TSV, Parquet, Excel or text file.")
-        files += inside
-    return files
+    return [file for path in paths for file in (_tables_under(path) if path.is_dir() else [path])]
+
+
+def _tables_under(folder: Path) -> list[Path]:
+    files = [
+        file
+        for file in sorted(folder.rglob("*"))
+        if (file.is_symlink() or not file.is_dir()) and not _NOT_DATA.search(file.relative_to(folder).as_posix())
+    ]
+    tables = [file for file in files if format_suffix(file) in SUFFIXES and not file.is_dir()]
+    if not tables:
+        raise InputError(f"The folder {folder} holds no JSON, JSON Lines, CSV, TSV, Parquet, Excel or text file.")
+    if others := set(files).difference(tables):
+        _log.warning("Passing over files that are not tables (%d), such as %s.", len(others), min(others))
+    return tables
 
 
 def row_id(value: Any, position: int) -> str:
@@ -112,7 +114,7 @@ def _file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[D
             f"The first is {first_damage}. Mend the file, or export it again."
         )
     if damaged:
-        logging.getLogger(__name__).warning("%s has damaged rows (%d). The first is %s.", path, damaged, first_damage)
+        _log.warning("%s has damaged rows (%d). The first is %s.", path, damaged, first_damage)
 
 
 def _table(rows: list[DumpRow], names: list[str]) -> pa.Table:

@@ -30,11 +30,20 @@ class Vocabulary:
     def find(self, written: str) -> str | None:
         return self._names.get(_spelling(written))
 
-    def nearest(self, written: str, cutoff: float = 0.4) -> str | None:
-        spelling = _spelling(written[:200])
-        close = [name for name in self._names if len(spelling) > 3 and spelling in name and cutoff < 0.5]
-        close += get_close_matches(spelling, self._names, 1, cutoff)
+    def heading(self, column: str) -> str | None:
+        """The name that a column stands for. Databases turn `Flag-waving` into `flag_waving`."""
+        return self.find(column) or next((n for n in self._names.values() if name_key(n) == name_key(column)), None)
+
+    def nearest(self, written: str, cutoff: float) -> str | None:
+        close = get_close_matches(_spelling(written[:200]), self._names, 1, cutoff)
         return self._names[close[0]] if close else None
+
+    def hint(self, written: str) -> str:
+        """A sentence to add to a refusal, or nothing."""
+        part = _spelling(written)
+        longer = (name for spelling, name in self._names.items() if len(part) > 3 and part in spelling)
+        name = next(longer, None) or self.nearest(written, cutoff=0.5)
+        return f" Did you mean {name!r}?" if name else ""
 
     def names_in(self, value: Any) -> list[str]:
         """Known names in their proper spelling, and unknown ones as they were written."""
@@ -69,7 +78,9 @@ class LabelColumns:
         self._source, self._vocabulary = source, vocabulary
         header = source.header
         listed = header.find("labels", columns.labels)
-        self.marked = {} if listed else {column: name for column in header.names if (name := vocabulary.find(column))}
+        self.marked = (
+            {} if listed else {column: name for column in header.names if (name := vocabulary.heading(column))}
+        )
         """Each label's own column, if the file has such columns."""
         self.names = [header.named(column) for column in self.marked] or [header.require("labels", columns.labels)]
         if self.marked:
@@ -92,7 +103,7 @@ class LabelColumns:
     def _refuse_misspelled_columns(self) -> None:
         for column in self._source.header.names:
             nearest = self._vocabulary.nearest(column, cutoff=0.75)
-            if nearest and nearest not in self.marked.values() and name_key(column) not in Columns().keys():
+            if nearest and nearest not in self.marked.values() and not Columns().roles([column]):
                 raise InputError(
                     f"{self._source.header.path} has the column {column!r}, which is no label. "
                     f"Did you mean {nearest!r}? Rename the column."

@@ -1,4 +1,4 @@
-"""Files with labels. Unlike a dump, such a file is refused at its first bad row: a row left out would change a score."""
+"""Files with labels. Unlike a dump, one is refused at its first bad row: a row left out would change a score."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -26,23 +26,24 @@ def read_training(path: Path, labels: LabelSet, columns: Columns, *, corpus: Cor
     ours = Vocabulary([*labels.names, *labels.groups])
     vocabulary = Vocabulary(corpus.labels) if corpus else ours
     text_column = source.header.require("text", columns.text)
-    provenance = _PROVENANCE if set(_PROVENANCE) <= set(source.header.names) else ()
+    wanted = [text_column, *(_PROVENANCE if set(_PROVENANCE) <= set(source.header.names) else ())]
     rows = []
-    for number, identifier, names, (value, *made) in _labelled_rows(
-        source, columns, vocabulary, [text_column, *provenance]
-    ):
+    for number, identifier, names, (value, *provenance) in _labelled_rows(source, columns, vocabulary, wanted):
         if (text := row_text(value, source, number)) is None:
             raise InputError(f"{source.where(number)} is damaged, as its text is a list or an object. Mend the row.")
-        unknown_cell, method, origin = [None if cell is ABSENT else cell for cell in made] or [None] * 3
         given, unknown = corpus.translate(names, labels) if corpus else (set(names), set())
-        unknown.update(_known(ours.names_in(unknown_cell), ours, source, number) if unknown_cell else ())
+        masked, method, origin = [None if cell in (ABSENT, "") else as_string(cell) for cell in provenance] or [
+            None
+        ] * 3
+        unknown.update(_known(ours.names_in(masked), ours, source, number) if masked else ())
         if inner := (given | unknown) & labels.groups.keys():
             raise InputError(
                 f"{source.where(number)} has {min(inner)!r}, which is a group of labels. Give the labels under it."
             )
         if text:
-            cells = (_in_order(given, labels), _in_order(unknown - given, labels), as_string(method), as_string(origin))
-            rows.append((identifier, text, *cells[:2], cells[2] or None, cells[3] or None))
+            rows.append(
+                (identifier, text, _in_order(given, labels), _in_order(unknown - given, labels), method, origin)
+            )
     return _training_table(rows, path)
 
 
@@ -101,11 +102,9 @@ def _labelled_rows(
 def _known(names: list[str], vocabulary: Vocabulary, source: Source, number: int) -> list[str]:
     for name in names:
         if not vocabulary.find(name):
-            nearest = vocabulary.nearest(name)
             raise InputError(
-                f"{source.where(number)} has the unknown label {name[:100]!r}. "
-                + (f"Did you mean {nearest!r}? " if nearest else "")
-                + "Correct it, or name it in a label file or a mapping file."
+                f"{source.where(number)} has the unknown label {name[:100]!r}.{vocabulary.hint(name)} "
+                "Correct it, or name it in a label file or a mapping file."
             )
     return names
 

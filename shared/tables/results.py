@@ -39,9 +39,9 @@ def check_output(out: Path, inputs: Iterable[Path]) -> None:
         raise InputError(f"{out} exists and is not a file. Choose another name.")
     if not os.access(folder, os.W_OK | os.X_OK) or (out.exists() and not os.access(out, os.W_OK)):
         raise InputError(f"{out} cannot be written, for lack of permission. Choose another place.")
-    for path in inputs:
+    for path in inputs if out.exists() else ():
         for file in path.rglob("*") if path.is_dir() else [path]:
-            if out.exists() and file.exists() and out.samefile(file):
+            if file.exists() and out.samefile(file):
                 raise InputError(f"{out} is the input {file}, and would replace it. Choose another name.")
 
 
@@ -95,8 +95,7 @@ def _node(written: str, labels: LabelSet) -> str:
     vocabulary = Vocabulary([*labels.names, *labels.groups])
     if name := vocabulary.find(written):
         return name
-    nearest = vocabulary.nearest(written)
-    raise InputError(f"The model has no label {written!r}." + (f" Did you mean {nearest!r}?" if nearest else ""))
+    raise InputError(f"The model has no label {written!r}.{vocabulary.hint(written)}")
 
 
 def _batches(

@@ -13,10 +13,12 @@ from pctl.shared.tables.columns import Columns, Header
 from pctl.shared.tables.formats.grid import TITLE_ROWS, HeaderRow, find_header
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
 from pctl.shared.tables.formats.text import NOT_UTF8, has_bad_bytes, read_lines
+from pctl.shared.tables.schemas import TRAINING
 
 # No text has the first, which is for a file of one column: there a comma is part of the text.
 _SEPARATORS = ("\x1f", ",", "\t", ";", "|")
 _REREAD_LINES = 1_000_000
+"""Each open quote has the lines below it read again, which without a bound could take quadratic time."""
 
 
 def open_delimited(path: Path, columns: Columns) -> Source:
@@ -29,7 +31,7 @@ def open_delimited(path: Path, columns: Columns) -> Source:
         )
         for separator in _SEPARATORS
     }
-    separator = max(headers, key=lambda separator: headers[separator][:2])
+    separator = max(headers, key=lambda separator: headers[separator].likelihood())
     header = headers[separator]
     return Source(Header(path, header.names), "line", lambda names: _rows(path, separator, header, names))
 
@@ -37,16 +39,15 @@ def open_delimited(path: Path, columns: Columns) -> Source:
 def _rows(path: Path, separator: str, header: HeaderRow, names: Sequence[str]) -> Iterator[Row]:
     places = [header.names.index(name) for name in names]
     width = max(at + 1 for at, name in enumerate(header.names) if name or at in places)
-    is_ours = header.names[:3] in (["id", "labels", "status"], ["id", "text", "labels"]) and (
-        "status" in header.names or "unknown" in header.names
-    )
+    is_ours = header.names[:3] == ["id", "labels", "status"] or header.names == TRAINING.names
     for number, cells in _records(path, separator, header.rows_above + 1):
         joined = "".join(cells)
-        if not joined or joined.isspace() or (width > 1 and cells == header.names):
+        # The header comes again where files were joined, and a code fence ends a table that was copied from a page.
+        if joined.strip() in ("", "```") or (width > 1 and cells == header.names):
             continue
         if is_ours:
             cells = list(map(without_guard, cells))
-        if len(cells) == width or (len(cells) > width and not "".join(cells[header.width :]).strip()):
+        if len(cells) == width or (len(cells) > width and not "".join(cells[len(header.names) :]).strip()):
             yield number, [cells[at] for at in places], NOT_UTF8 if has_bad_bytes(joined) else None
         else:
             # Only the first cell cannot have shifted.

@@ -6,8 +6,7 @@ from pathlib import Path
 from pctl.shared.errors import InputError
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.formats.delimited import open_delimited
-from pctl.shared.tables.formats.grid import find_header
-from pctl.shared.tables.formats.json_rows import open_json_array, open_json_lines
+from pctl.shared.tables.formats.json_rows import REMARK, open_json_array, open_json_lines
 from pctl.shared.tables.formats.source import Source
 from pctl.shared.tables.formats.text import open_bytes, open_plain, open_text
 
@@ -16,8 +15,8 @@ _DELIMITED = {".csv", ".tsv", ".tab"}
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 SUFFIXES = {"", ".txt", ".parquet"} | _JSON | _DELIMITED | _WORKBOOKS
 
-_ARRAY = re.compile(r'\s*(\[\s*(\{\s*["}]|\]\s*$)|\{\s*[\r\n]\s*")')
-_OBJECT_LINE = re.compile(r'^\s*\{\s*"[^"]*"\s*:', re.MULTILINE)
+_ARRAY = re.compile(rf'(?:\s|{REMARK})*+(\[\s*(\{{\s*["}}]|\]\s*$)|\{{[ \t]*[\r\n]\s*")')
+_OBJECT_LINE = re.compile(r'^[ \t]*\{[ \t]*"[^"\n]*"[ \t]*:', re.MULTILINE)
 
 
 def format_suffix(path: Path) -> str:
@@ -50,9 +49,9 @@ def _open_text_format(path: Path, columns: Columns) -> Source:
         raise InputError(f"{path} is not the {suffix} file that its name says. Export it again, or rename it.")
     if _ARRAY.match(start) or (suffix == ".json" and start.lstrip().startswith("[")):
         return open_json_array(path)
-    if suffix in _JSON or _OBJECT_LINE.match(start):
+    if suffix in _JSON or _OBJECT_LINE.match(start.lstrip()):
         return open_json_lines(path)
-    if suffix in _DELIMITED or _has_header(start.splitlines()[0], columns):
+    if suffix in _DELIMITED or _has_header(start.lstrip().splitlines()[0], columns):
         return open_delimited(path, columns)
     if len(_OBJECT_LINE.findall(start[:8192])) > start[:8192].count("\n") / 2:
         return open_json_lines(path)  # Its first line is damaged.
@@ -63,5 +62,5 @@ def _open_text_format(path: Path, columns: Columns) -> Source:
 
 def _has_header(line: str, columns: Columns) -> bool:
     """Spreadsheets save tab-separated tables as .txt."""
-    header = find_header([re.split(r"[\t,;]", line)], columns)
-    return header.known_names > 1 or (header.known_names == 1 and "\t" in line)
+    roles = columns.roles(re.split(r"[\t,;]", line))
+    return len(roles) > 1 or ("text" in roles and "\t" in line)

@@ -3,32 +3,32 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pctl.shared.tables.columns import Columns, name_key
+from pctl.shared.tables.columns import Columns
 
 TITLE_ROWS = 50
 
 
 class HeaderRow(NamedTuple):
-    """The greater of two is the likelier header."""
-
-    known_names: int
-    width: int
+    roles: int
+    """How many of text, id and labels it names."""
     rows_above: int
     names: list[str]
 
+    def likelihood(self) -> tuple[int, int, int]:
+        """The more roles the better, and then the higher up. Without any, the widest best shows the user's columns."""
+        return self.roles, -self.rows_above if self.roles else 0, len(self.names)
+
 
 def find_header(rows: Sequence[Sequence[str]], columns: Columns) -> HeaderRow:
-    """The first row with the most known column names or, where none has any, the first of the widest rows."""
-    keys = columns.keys()
-    best, widest_above = HeaderRow(0, 0, 0, []), 0
+    candidates = [HeaderRow(0, 0, [])]
+    widest_above = filled = 0
     for at, row in enumerate(rows):
         names = [cell.strip() for cell in row]
-        filled = sum(map(bool, names))
-        known = len(keys.intersection(name_key(name) for name in names if len(name) < 200))
+        below_a_title = widest_above == 1 and not filled
+        roles, filled = len(columns.roles(names)), sum(map(bool, names))
         # A lone "text" or "comment" below a row as wide is a value, and taking it for the header would drop rows.
-        if known == 1 and filled <= widest_above:
-            known = 0
-        if known > best.known_names or (not best.known_names and filled > widest_above):
-            best = HeaderRow(known, len(names), at, names)
+        if filled > widest_above or roles > 1 or (roles and below_a_title):
+            candidates.append(HeaderRow(roles, at, names))
         widest_above = max(widest_above, filled)
-    return best
+    # Rows of a sheet are all as long, so among those without a role the last, which is the fullest, must win.
+    return max(reversed(candidates), key=HeaderRow.likelihood)

@@ -22,9 +22,11 @@ Record = tuple[int, dict[str, Any], str | None]
 
 HEADER_ROWS = 1000
 """The keys of this many rows are a file's columns."""
+REMARK = r"(?://[^\[\]\n]*\n|```\w*\s)"
+"""A comment, or the code fence that comes along when JSON is copied from a page."""
 _BLOCK = 1 << 20
 _NOT_AN_OBJECT = "it is not one whole JSON object"
-_PUNCTUATION = re.compile(r"[\s,\[\]]*")
+_PUNCTUATION = re.compile(rf"(?:[\s,\[\]\ufeff]+|{REMARK})*+")
 _LEADING_ID = re.compile(r'\s*\{\s*"(\w+)"\s*:\s*(?:"([^"\\]*)"|(\d+))\s*,')
 _decode = json.JSONDecoder(parse_float=WrittenFloat, strict=False).raw_decode
 
@@ -81,7 +83,7 @@ def _line_records(path: Path) -> Iterator[Record]:
             raise limits.too_deep(path, number)
         if isinstance(record, dict) and line[end:] in ("", ","):
             yield number, record, NOT_UTF8 if has_bad_bytes(line) else None
-        else:
+        elif not re.fullmatch(REMARK, line + "\n"):
             start = _LEADING_ID.match(line)
             yield number, {start[1]: start[2] or start[3]} if start else {}, _NOT_AN_OBJECT
 

@@ -18,18 +18,18 @@ def open_workbook(path: Path, columns: Columns) -> Source:
     with open_bytes(path) as file:
         try:
             workbook = CalamineWorkbook.from_filelike(file)
-            sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+            sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names}
         except CalamineError as error:
-            raise InputError(f"{path} is not a readable workbook ({error}). Save it again, or as CSV.") from None
+            raise InputError(f"{path} is not a readable workbook ({error}). Unzip it, or save it again.") from None
     tops = {name: sheet.to_python(skip_empty_area=False, nrows=TITLE_ROWS) for name, sheet in sheets.items()}
     headers = {
         name: find_header([[as_string(cell) or "" for cell in row] for row in top], columns)
         for name, top in tops.items()
     }
-    tables = [name for name, header in headers.items() if header.known_names]
+    tables = [name for name, header in headers.items() if "text" in columns.roles(header.names)]
     if len(tables) > 1:
         raise InputError(f"{path} has rows on the sheets {', '.join(map(repr, tables))}. Save each as its own file.")
-    chosen = max(headers, key=lambda name: headers[name][:2])
+    chosen = tables[0] if tables else max(headers, key=lambda name: headers[name].likelihood())
     header = headers[chosen]
 
     def rows(names: Sequence[str]) -> Iterator[Row]:
