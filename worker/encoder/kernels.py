@@ -85,7 +85,8 @@ class _FrozenLinear(_StandIn):
 
 class _TrainedLinear(_StandIn):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        result: torch.Tensor = _Product.apply(inputs.reshape(-1, inputs.shape[-1]), self.weight, self.bias)
+        flat = inputs.reshape(-1, inputs.shape[-1])
+        result: torch.Tensor = _Product.apply(flat, self.weight, self.bias)  # type: ignore[no-untyped-call]
         return result.view(*inputs.shape[:-1], -1)
 
 
@@ -96,10 +97,14 @@ class _Product(torch.autograd.Function):
         return _product(inputs, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         inputs, weight = context.saved_tensors
-        of_bias = gradient.sum(0) if context.needs_input_grad[2] else None
-        return _product(gradient, weight.T), _product(gradient.T, inputs.T), of_bias
+        of_inputs, of_weight, of_bias = context.needs_input_grad
+        return (
+            _product(gradient, weight.T) if of_inputs else None,
+            _product(gradient.T, inputs.T) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
+        )
 
 
 class _CheapDropout(nn.Dropout):

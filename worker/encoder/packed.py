@@ -72,11 +72,10 @@ class _Bins:
             project(hidden).index_select(0, self.tokens).view(shape).transpose(1, 2)
             for project in (attention.query, attention.key, attention.value)
         )
-        if attention.training and hidden.is_cpu:
-            # The CPU's fused kernel has no dropout, and what torch falls back on draws its masks slowly.
-            with torch.autocast("cpu", enabled=False):
-                scores = torch.add(self.mask, query.float() @ key.float().mT, alpha=shape[-1] ** -0.5)
-                context = (attention.dropout(scores.softmax(-1)) @ value.float()).to(value.dtype)
+        # The CPU's fused kernel has no dropout, and on short rows in bf16 it takes twice as long as this.
+        if hidden.is_cpu and (attention.training or (hidden.dtype == torch.bfloat16 and self.width <= 128)):
+            scores = torch.add(self.mask, query @ key.mT, alpha=shape[-1] ** -0.5)
+            context = attention.dropout(scores.softmax(-1)) @ value
         else:
             dropout = attention.dropout.p if attention.training else 0.0
             context = functional.scaled_dot_product_attention(query, key, value, self.mask, dropout)
