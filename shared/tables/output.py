@@ -6,15 +6,17 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables.cells import FORMULA
@@ -27,7 +29,7 @@ _LINE_BREAKS = ("\x85", "\u2028", "\u2029")
 
 
 def write_tables(tables: Iterable[pa.Table], out: Path) -> None:
-    """There must be at least one table. Columns are strings, lists of strings, or a struct of numbers."""
+    """There must be at least one table. Columns are strings, lists of strings, or a struct of probabilities."""
     writer = writer_for(out)
     with _whole_or_nothing(out) as file:
         writer(iter(tables), file)
@@ -120,9 +122,26 @@ def _json(column: pa.Array) -> pa.Array:
         items = pa.ListArray.from_arrays(column.offsets, _json(column.values))
         return pc.binary_join_element_wise("[", pc.binary_join(items, ", "), "]", "")
     if pa.types.is_floating(column.type):
-        return column.cast(pa.string())
+        return _six_decimals(column)
     distinct = column.dictionary_encode()
     quoted = pa.array(list(map(_quote, distinct.dictionary.to_pylist())), pa.string())
     for character in _LINE_BREAKS:
         quoted = pc.replace_substring(quoted, character, json.dumps(character)[1:-1])
     return quoted.take(distinct.indices).fill_null("null")
+
+
+def _six_decimals(probabilities: pa.Array) -> pa.Array:
+    """Each is looked up as two halves of four characters, because formatting floats would take half of all the time."""
+    millionths = np.rint(probabilities.fill_null(0).to_numpy() * 1e6).astype(np.int32)
+    heads, tails = _halves()
+    digits = np.column_stack([heads[millionths // 10_000], tails[millionths % 10_000]])
+    offsets = np.arange(len(digits) + 1, dtype=np.int32) * 8
+    valid = probabilities.is_valid().buffers()[1]
+    return pa.StringArray.from_buffers(len(digits), pa.py_buffer(offsets), pa.py_buffer(digits), valid)
+
+
+@cache
+def _halves() -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    heads = "".join(f"{hundredths / 100:.2f}" for hundredths in range(101))
+    tails = "".join(f"{rest:04}" for rest in range(10_000))
+    return np.frombuffer(heads.encode(), np.uint32), np.frombuffer(tails.encode(), np.uint32)

@@ -116,8 +116,10 @@ def _scores(votes: pa.StructArray, labels: LabelSet) -> tuple[pa.StructArray, ND
     fields = dict(zip(votes.type.names, votes.flatten(), strict=True))
     by_label = reported([fields[name].to_numpy(zero_copy_only=False) for name in labels.names])
     unscored = votes.is_null()
-    if not (np.isfinite(by_label) | unscored.to_numpy(zero_copy_only=False)).all():
-        raise StepError("The model gave a score that is not a number. Train it again, or score in a higher precision.")
+    if not (((by_label >= 0) & (by_label <= 1)) | unscored.to_numpy(zero_copy_only=False)).all():
+        raise StepError(
+            "The model gave a score that is not a probability. Train it again, or score in a higher precision."
+        )
     return pa.StructArray.from_arrays(list(by_label), labels.names, mask=unscored), by_label.T
 
 

@@ -74,7 +74,7 @@ SAVED = {
     "lines.jsonl.gz": gzip.compress(LINES[:30].encode()) + gzip.compress(LINES[30:].encode()),
     "lines.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),
     "array.json": json.dumps(RECORDS),
-    "array-copied.json": f"```json\n// exported today\n{json.dumps(RECORDS)[:-1]},]\n```\n",
+    "array-copied.json": f"```json\n// exported today\n{json.dumps(RECORDS)[:-1]},]\n```",
     "objects-from-jq.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "official.txt": json.dumps(RECORDS, indent=4).replace("Two\\n", "Two\\\\n"),
     "plain.csv": CSV,

@@ -118,7 +118,7 @@ def test_kept_columns_neither_vanish_nor_overwrite(tmp_path):
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, suffix):
     out = tmp_path / f"a{suffix}"
     out.write_text("old")
-    with pytest.raises(StepError, match="not a number"):
+    with pytest.raises(StepError, match="not a probability"):
         write([*SHARDS, (votes(("x", float("nan"), 0.1)), None)], out)
     assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(out, "old")]
 
@@ -177,3 +177,11 @@ def test_printed_scores_agree_with_the_labels(tmp_path_factory, threshold, offse
         write(shards, folder / name, threshold)
     for row in json_lines(folder / "a.jsonl") + pq.read_table(folder / "a.parquet").to_pylist():
         assert row["labels"] == ["=joy"] * (row["scores"]["=joy"] >= threshold)
+
+
+@PROPERTY
+@given(st.lists(st.floats(0, 1, width=32), min_size=1, max_size=9))
+def test_scores_are_printed_to_six_decimals(tmp_path_factory, probabilities):
+    out = tmp_path_factory.mktemp("out") / "a.jsonl"
+    write([(votes(*(("a", 1.0, probability) for probability in probabilities)), None)], out)
+    assert [row["scores"]["=joy"] for row in json_lines(out)] == pytest.approx(probabilities, abs=5.01e-7)

@@ -22,7 +22,7 @@ Record = tuple[int, dict[str, Any], str | None]
 
 HEADER_ROWS = 1000
 """The keys of this many rows are a file's columns."""
-REMARK = r"(?://[^\[\]\n]*\n|```\w*\s)"
+REMARK = r"(?://[^\[\]\n]*\n|```\w*(?:\s|\Z))"
 """A comment, or the code fence that comes along when JSON is copied from a page."""
 _BLOCK = 1 << 20
 _NOT_AN_OBJECT = "it is not one whole JSON object"
