@@ -30,6 +30,7 @@ _HEADING = re.compile(
 _CHATTER = re.compile(
     rf"\b(?:{_OUR_WORDS}|persuasion techniques?|let me know|(?:hope|does) (?:this|that) helps?|would you like me|"
     r"how (?:can|may) I (?:help|assist)|please provide|th(?:e|is) post (?:is|uses|says|earns|has))\b"
+    r"|\b(?:the|its) labels? ?[\"':]|\bearns? (?:it )?(?:the|each) label"
     r"|^\W*(?:note|explanation|labels?|(?:option|version) \d)\W*:"
     r"|\A(?:sure|certainly|of course|okay|understood)\W*(?:\Z|here\b|I can\b|I'd be\b)|\Ahere(?:'s| is| are)\b.*:\Z",
     re.IGNORECASE | re.MULTILINE,

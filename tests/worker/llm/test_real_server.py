@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -39,7 +40,9 @@ def llm(tmp_path, monkeypatch):
             yield Llm(url=f"http://127.0.0.1:{port}/v1", model=folder)
         finally:
             if server.poll() is None:
-                server.kill()
+                for process in (*server.children(recursive=True), server):
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
 
 
 def test_each_step_talks_to_a_real_server(task, llm):

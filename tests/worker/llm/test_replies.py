@@ -71,6 +71,7 @@ def test_a_post_that_only_sounds_like_an_assistant_is_kept(text):
         (f"{GOOD}\n\nLet me know if you need more!", "chatter"),
         (f"{GOOD}\n\n(Note: I kept the tone.)", "chatter"),
         ("The post uses doubt to attack leaders.", "chatter"),
+        ('The label "Doubt" is earned by the word "lie".', "chatter"),
         (GOOD * 10, "chatter"),
     ],
 )
