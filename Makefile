@@ -19,7 +19,7 @@ install: .venv/installed wordnet ## put pctl in .venv, and install WordNet
 
 demo: .venv/installed ## train a small vote on examples/ and print its predictions, with no servers
 	$(DEMO) submit train --train examples/train.jsonl --dev examples/dev.jsonl --name demo --wait \
-		--base sentence-transformers/all-MiniLM-L6-v2 --seeds 42,3407,1234 --set learning_rate=3e-4 --set epochs=12
+		--base distilbert/distilroberta-base --seeds 42,3407,1234 --set learning_rate=1.5e-4 --set epochs=8
 	$(DEMO) predict --model demo \
 		"That greedy clown has ruined our beautiful picnic" \
 		"The umpire took a bribe and lied about the score" \
