@@ -39,7 +39,7 @@ class Lora(T5Training):
     """The projections of every attention layer that get an adapter."""
 
     prompt: str = Field(default="which persuasion techniques are in this text? text: ", pattern=r"\S")
-    names: dict[str, str] = {}
+    names: dict[str, str] = Field(default_factory=dict)
     """What the T5 writes for a label, where that is not the paper's name, or else the label in lower case."""
     label_order: Literal["kept", "shuffled"] = "kept"
     lowercase: bool = True
@@ -86,7 +86,7 @@ class PromptTune(T5Training):
 
     decoding: Decoding = "constrained"
     min_branch: float = Field(default=0.08, ge=0.001, le=1)
-    """Constrained decoding follows each list of labels that is likelier than this, and estimates what follows others."""
+    """Constrained decoding follows each list of labels likelier than this, and estimates the rest of others."""
     max_new_tokens: int = Field(default=20, ge=1, le=512)
     """Where free decoding stops."""
 

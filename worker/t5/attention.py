@@ -13,11 +13,14 @@ from pctl.worker.hardware import send
 Numbers = NDArray[np.int64]
 
 PADDING = -1
+_ROUND_TO = 16
+"""Keys. In whole CPU vectors, a row's sums are made in the same order, and so round alike, whatever its batch mates."""
 
 
-def grid(rows: list[list[int]]) -> Numbers:
+def grid(rows: list[list[int]], *, of_keys: bool = False) -> Numbers:
     """Token numbers, a row to a line, filled up with PADDING."""
-    lines = np.full((len(rows), max(map(len, rows))), PADDING)
+    width = max(map(len, rows))
+    lines = np.full((len(rows), width + (-width % _ROUND_TO if of_keys else 0)), PADDING)
     for line, row in zip(lines, rows, strict=True):
         line[: len(row)] = row
     return lines

@@ -1,10 +1,15 @@
 """Loading a frozen T5 base, once its config has shown that it fits."""
 
+import logging
+import math
+import sys
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
-from transformers import BitsAndBytesConfig, T5ForConditionalGeneration
+from transformers import AutoModelForSeq2SeqLM, BitsAndBytesConfig
 
 from pctl.shared.errors import StepError
 from pctl.shared.params.t5 import Lora, Quantization
@@ -22,21 +27,45 @@ def load_base(base: Pretrained, settings: Lora, hardware: Hardware) -> Any:
     ):
         raise StepError(reason)
     release_member()
+    import_bitsandbytes()
     with _explained(base):
-        t5, found = T5ForConditionalGeneration.from_pretrained(
+        t5, found = AutoModelForSeq2SeqLM.from_pretrained(
             base.location,
             revision=base.revision,
-            dtype=hardware.dtype,
+            # Quantised from the same values in either precision, the base is the one that the adapters were trained on.
+            dtype=hardware.dtype if settings.quantization == "none" else torch.bfloat16,
             device_map={"": hardware.device},
-            quantization_config=quantization_config(settings.quantization, hardware),
+            quantization_config=_quantization_config(settings.quantization, hardware),
             use_safetensors=True,
+            trust_remote_code=False,
             output_loading_info=True,
         )
     _refuse(base, set(found["missing_keys"]))
+    for weight in t5.parameters():
+        if weight.is_floating_point():
+            weight.data = weight.data.to(hardware.dtype)
+        elif settings.quantization == "4bit":
+            weight.quant_state.dtype = hardware.dtype
     return t5.requires_grad_(False)
 
 
-def quantization_config(quantization: Quantization, hardware: Hardware) -> BitsAndBytesConfig | None:
+def import_bitsandbytes() -> None:
+    """Import it before peft does, with `kernels` out of its sight.
+
+    On a CPU with bf16, it would otherwise download native code from the hub and run it. pctl never calls that code.
+    """
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    kernels = sys.modules.pop("kernels", None)
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    try:
+        import_module("bitsandbytes")
+    finally:
+        del sys.modules["kernels"]
+        if kernels:
+            sys.modules["kernels"] = kernels
+
+
+def _quantization_config(quantization: Quantization, hardware: Hardware) -> BitsAndBytesConfig | None:
     if quantization == "8bit":
         return BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
     if quantization == "4bit":
@@ -48,4 +77,6 @@ def _memory(hardware: Hardware) -> int:
     """All of the device's, not what is free just now: a refusal is final."""
     if hardware.device.type == "cuda":
         return int(torch.cuda.get_device_properties(hardware.device).total_memory)
-    return int(psutil.virtual_memory().total)
+    container = Path("/sys/fs/cgroup/memory.max")
+    limit = container.read_text().strip() if container.exists() else "max"
+    return int(min(psutil.virtual_memory().total, math.inf if limit == "max" else int(limit)))

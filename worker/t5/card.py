@@ -11,9 +11,9 @@ from pctl.shared.spec import Spec
 class T5Card(Spec):
     lora: Lora
     prompt_tune: PromptTune = PromptTune(epochs=0)
-    names: tuple[str, ...]
+    names: list[str]
     """One for each label. They are spelt out, so that a member does not depend on pctl's default names."""
-    follows: tuple[tuple[float, ...], ...]
+    follows: list[list[float]]
     """At [a][b], how often label b came after label a in the targets that had both."""
 
     @classmethod

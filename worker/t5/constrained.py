@@ -77,4 +77,5 @@ def _later_labels(coming: Floats, stop: float, follows: Floats) -> Floats:
     """
     ahead = follows * coming
     passed_over = stop + ahead.sum(axis=1) - ahead.T
-    return ahead / np.maximum(ahead + passed_over, np.finfo(float).tiny)
+    later: Floats = ahead / np.maximum(ahead + passed_over, np.finfo(float).tiny)
+    return later

@@ -42,13 +42,14 @@ class Network(nn.Module):
         """The encoder's output for all the rows end to end, soft prompt included, and the grid of their tokens."""
         soft = self.soft_tokens
         ends = accumulate((soft + len(row) for row in rows), initial=0)
-        tokens = grid([list(range(start, end)) for start, end in pairwise(ends)])
+        lines = [list(range(start, end)) for start, end in pairwise(ends)]
+        queries, tokens = grid(lines), grid(lines, of_keys=True)
         hidden = self.t5.shared(self.tensor([token for row in rows for token in chain([0] * soft, row)])).float()
         if self.soft_prompt is not None:
             hidden = hidden.index_copy(0, self.tensor(tokens[:, :soft].ravel()), self.soft_prompt.repeat(len(rows), 1))
         positions = np.arange(tokens.shape[1])
-        bias = position_bias(self.t5.encoder, positions[None, None] - positions[None, :, None])
-        layout = Layout.of(tokens, tokens, tokens[:, None] != PADDING, bias)
+        bias = position_bias(self.t5.encoder, positions[None, None] - positions[None, : queries.shape[1], None])
+        layout = Layout.of(queries, tokens, tokens[:, None] != PADDING, bias)
         hidden = self.dropout(hidden)
         for block in self.t5.encoder.block:
             hidden = self.run(self._encoder_block, block, hidden, layout)
@@ -162,10 +163,8 @@ class Decoder:
         """For self-attention and for cross-attention, over the rows that have new tokens."""
         rows = sorted(set(self._owners[self._passed :]))
         new = [[token for token in self._by_row[row] if token >= self._passed] for row in rows]
-        queries, keys = (
-            grid([[token - self._passed for token in line] for line in new]),
-            grid([self._by_row[row] for row in rows]),
-        )
+        queries = grid([[token - self._passed for token in line] for line in new])
+        keys = grid([self._by_row[row] for row in rows], of_keys=True)
         sees = np.zeros((*queries.shape, keys.shape[1]), np.bool_)
         distances = np.zeros(sees.shape, np.int64)
         for line, tokens in enumerate(new):

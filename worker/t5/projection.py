@@ -8,7 +8,6 @@ batch mates, or rounds everything beside an outlier to zero.
 from typing import Any
 
 import torch
-from peft.tuners.lora import LoraLayer
 from torch.nn import functional
 
 ADAPTER = "default"
@@ -17,14 +16,14 @@ ADAPTER = "default"
 
 def project(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
     result: torch.Tensor
-    if isinstance(layer, LoraLayer):
+    if hasattr(layer, "lora_A"):
         down, up = (part[ADAPTER].weight.to(inputs.dtype) for part in (layer.lora_A, layer.lora_B))
         low = functional.linear(layer.lora_dropout[ADAPTER](inputs).to(inputs.dtype), down)
         result = torch.addmm(project(layer.base_layer, inputs), low, up.T, alpha=layer.scaling[ADAPTER])
     elif layer.weight.is_floating_point():
         result = layer(inputs)
     else:
-        result = _QuantisedProduct.apply(inputs, layer.weight)
+        result = _QuantisedProduct.apply(inputs, layer.weight)  # type: ignore[no-untyped-call]
     return result
 
 
@@ -37,7 +36,7 @@ class _QuantisedProduct(torch.autograd.Function):
         return functional.linear(inputs, _widened(weight, inputs.dtype))
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
         return gradient @ _widened(context.weight, gradient.dtype), None
 
 
@@ -48,5 +47,5 @@ def _widened(weight: Any, dtype: torch.dtype) -> torch.Tensor:
     else:
         from bitsandbytes.functional import dequantize_4bit
 
-        wide = dequantize_4bit(weight.data, weight.quant_state).to(dtype)
+        wide = dequantize_4bit(weight.data, weight.quant_state)
     return wide
