@@ -85,7 +85,7 @@ class PromptTune(T5Training):
     """They start as the first tokens of the prompt, and take its place."""
 
     decoding: Decoding = "constrained"
-    min_branch: float = Field(default=0.08, ge=0.001, le=1)
+    min_branch: float = Field(default=0.2, ge=0.001, le=1)
     """Constrained decoding follows each list of labels likelier than this, and estimates the rest of others."""
     max_new_tokens: int = Field(default=20, ge=1, le=512)
     """Where free decoding stops."""

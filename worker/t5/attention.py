@@ -55,8 +55,8 @@ class Layout:
         with torch.autocast(q.device.type, enabled=False):
             if rate and q.is_cpu:
                 # The CPU's fused kernel has no dropout, and what torch falls back on draws its masks slowly.
-                scores = q.float() @ k.float().mT + self.bias
-                context = (dropout(scores.softmax(-1)) @ v.float()).to(q.dtype)
+                scores = (q.contiguous() @ k.contiguous().mT).add_(self.bias)
+                context = dropout(scores.softmax(-1)).to(v.dtype) @ v.contiguous()
             else:
                 context = functional.scaled_dot_product_attention(q, k, v, self.bias, rate, scale=1.0)
         flat: torch.Tensor = context.transpose(1, 2).reshape(len(self.queries), -1)
