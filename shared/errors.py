@@ -22,10 +22,10 @@ class UnavailableError(PctlError):
 
 
 class DamagedError(PctlError):
-    """Stored files are missing or do not match their hashes."""
+    """Stored files are missing or do not match their hashes. `owners` are those of the files."""
 
     retryable = True
 
-    def __init__(self, message: str, *digests: str) -> None:
+    def __init__(self, message: str, *owners: str) -> None:
         super().__init__(message)
-        self.digests = digests
+        self.owners = owners

@@ -34,6 +34,8 @@ class Settings:
     """Seconds without a heartbeat after which an attempt counts as dead."""
     checkpoint_seconds: float = 240.0
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What these settings were read from, to hand on to the processes that pctl starts."""
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> Self:
@@ -56,6 +58,7 @@ class Settings:
             silence=_positive(env, "PCTL_SILENCE_SECONDS", cls.silence),
             checkpoint_seconds=_positive(env, "PCTL_CHECKPOINT_SECONDS", cls.checkpoint_seconds),
             secrets=tuple(secret for secret in (*passwords, *map(unquote, passwords), *keys) if secret),
+            environment=dict(environment),
         )
 
     @property

@@ -1,0 +1,165 @@
+"""The life of a job: submit, retry, repair, cancel and finish. Each step is safe to repeat, and to die in."""
+
+import uuid
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from functools import partial
+
+from pctl.scheduler import models, results
+from pctl.scheduler.journal import Ending, Journal, Mark, Round
+from pctl.scheduler.locks import holding
+from pctl.shared.errors import DamagedError, InputError
+from pctl.shared.job import Job, JobKind, State
+from pctl.shared.settings import Settings
+from pctl.shared.spec import Spec
+from pctl.shared.store import Store
+from pctl.shared.tasks import Result
+
+
+class Summary(Spec):
+    """A job's line in `pctl status`. It is stored when the job ends, so that the list reads no finished graph."""
+
+    id: str
+    kind: JobKind
+    title: str
+    submitted: datetime
+    state: State
+    done: int
+    total: int
+    model: str | None = None
+
+
+def submit(store: Store, settings: Settings, job: Job) -> Journal:
+    """Call it holding the submit lock, from before the job's files were stored."""
+    journal = Journal(store, job)
+    _begin(journal, 1, local=not settings.broker)
+    store.put(f"jobs/{job.id}", job.encode())  # Last, so that a job that exists is whole.
+    return journal
+
+
+def retry(journal: Journal, settings: Settings) -> None:
+    """Give what has not finished a fresh allowance of attempts."""
+    with holding(journal.store, settings, "submit"):
+        _begin(journal, journal.refresh().round.number + 1, local=not settings.broker)
+
+
+def repair(journal: Journal, settings: Settings, current: Round, damaged: Iterable[str]) -> None:
+    """Void the results of the tasks whose files are damaged, and look again at what the job has left to do."""
+    with holding(journal.store, settings, "submit"):
+        for key in damaged:
+            results.void(journal.store, key)
+        _begin(journal, current.number + 1, local=current.local, allowance=current.allowance)
+    if (ending := journal.ending_of(current.number)) and ending.state == "cancelled":
+        cancel(journal)
+
+
+def cancel(journal: Journal) -> None:
+    while not journal.refresh().ending:  # A repair may start another round meanwhile.
+        journal.end(journal.round.number, Ending(state="cancelled"))
+    _close(journal)
+
+
+def finish(journal: Journal, settings: Settings) -> None:
+    """End the job if nothing is left to run, and publish its model."""
+    current = journal.round
+    number, state = journal.outcome()
+    if state and not journal.ending:
+        try:
+            published = models.conclude(journal.store, journal.job) if state == "done" else None
+            journal.end(number, Ending(state=state, model=published))
+        except DamagedError as error:
+            repair(journal, settings, current, error.owners)
+        journal.refresh()
+    if journal.ending:
+        _close(journal)
+
+
+def survey(store: Store, job: Job) -> dict[int, Mark]:
+    """The tasks that are done already: they have a result, made from the inputs that they would be given now."""
+    good: dict[str, Result] = {}
+    waiting = list(job.tasks)
+    with ThreadPoolExecutor(8) as pool:
+        while wave := [task for task in waiting if task.needs <= good.keys()]:
+            waiting = [task for task in waiting if not task.needs <= good.keys()]
+            for task, result in zip(wave, pool.map(partial(results.find, store), [task.key for task in wave]), strict=True):
+                if result and result.inputs == results.hashes(results.made_inputs(task, good)):
+                    good[task.key] = result
+    return {index: mark_for(good[task.key], job) for index, task in enumerate(job.tasks) if task.key in good}
+
+
+def mark_for(result: Result, job: Job) -> Mark:
+    return Mark("done" if result.job == job.id else "reused", result.attempt)
+
+
+def all_ids(store: Store) -> list[str]:
+    """Oldest first."""
+    return [entry.name for entry in sorted(store.list("jobs"), key=lambda entry: entry.modified)]
+
+
+def open_rounds(store: Store) -> dict[str, int]:
+    """The latest round of each job that has not ended, oldest job first."""
+    names = (entry.name.rpartition(".") for entry in store.list("open"))
+    return {job_id: int(number) for job_id, _, number in names}
+
+
+def summarise(journal: Journal, is_running: bool = False) -> Summary:
+    job, ending = journal.job, journal.ending
+    started = is_running or any(mark.word != "reused" for mark in list(journal.marks.values()))
+    return Summary(
+        id=job.id,
+        kind=job.kind,
+        title=job.title,
+        submitted=job.submitted,
+        state=ending.state if ending else "running" if started else "pending",
+        done=sum(map(journal.is_done, range(len(job.tasks)))),
+        total=len(job.tasks),
+        model=ending.model if ending else None,
+    )
+
+
+def stored_summary(store: Store, job_id: str) -> Summary | None:
+    return store.read(f"summaries/{job_id}", Summary)
+
+
+def require_done(journal: Journal) -> None:
+    job_id, state = journal.job.id, journal.ending.state if journal.ending else None
+    if state is None:
+        raise InputError(f"Job {job_id} has not finished. Follow it with `pctl wait {job_id}`.")
+    if state != "done":
+        raise InputError(f"Job {job_id} ended as {state}. `pctl retry {job_id}` runs what is missing.")
+
+
+class OpenJobs:
+    """The journals of the unfinished jobs, kept from one look to the next so that each graph is read once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._journals: dict[str, Journal] = {}
+
+    def get(self, job_id: str) -> Journal | None:
+        if journal := self._journals.get(job_id):
+            return journal.refresh()
+        try:
+            return self._journals.setdefault(job_id, Journal.open(self._store, job_id))
+        except (InputError, DamagedError):  # Not written yet, removed, or a later version's.
+            return None
+
+    def all(self) -> list[Journal]:
+        journals = {job_id: journal for job_id in open_rounds(self._store) if (journal := self.get(job_id))}
+        self._journals = journals
+        return list(journals.values())
+
+
+def _begin(journal: Journal, number: int, *, local: bool, allowance: str | None = None) -> None:
+    found = survey(journal.store, journal.job)
+    journal.store.put(f"open/{journal.job.id}.{number:04}", b"")  # First, so that no round goes unseen.
+    journal.begin(Round(number=number, allowance=allowance or uuid.uuid4().hex, local=local, found=found))
+    journal.refresh()
+
+
+def _close(journal: Journal) -> None:
+    number, summary = journal.round.number, summarise(journal)
+    if summary.state not in ("pending", "running"):
+        journal.store.put(f"summaries/{summary.id}", summary.encode())
+        journal.store.delete(*(f"open/{summary.id}.{earlier:04}" for earlier in range(1, number + 1)))

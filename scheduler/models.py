@@ -1,0 +1,99 @@
+"""The named models in a store. A version is created once, and its number is never used again."""
+
+import re
+from datetime import UTC, datetime
+from typing import cast
+
+from pctl.scheduler import results
+from pctl.shared.errors import InputError
+from pctl.shared.job import Job, Predictions
+from pctl.shared.model import Member, Model
+from pctl.shared.store import Store
+from pctl.shared.tasks import Output
+
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot name a model. Use up to 100 letters, digits, dots, dashes and underscores.")
+    return name
+
+
+def references(store: Store, name: str | None = None) -> list[str]:
+    """`name@version` of each model that has not been removed, by name and then oldest first."""
+    names = {entry.name for entry in store.list("models")}
+    kept = (found.partition("/") for found in sorted(names) if found[-1].isdigit() and f"{found}.removed" not in names)
+    return [f"{found}@{int(version)}" for found, _, version in kept if name in (None, found)]
+
+
+def matching(store: Store, reference: str) -> list[str]:
+    """The one version that `name@version` means, or every version of `name`."""
+    name, _, version = reference.partition("@")
+    versions = references(store, check_name(name))
+    if found := [each for each in versions if not version or each == reference]:
+        return found
+    if versions:
+        raise InputError(f"There is no model {reference!r}. There is {', '.join(versions)}.")
+    raise InputError(f"There is no model {name!r} in {store.url}. `pctl models list` shows the models.")
+
+
+def find(store: Store, reference: str) -> Model:
+    """A name alone means its latest version."""
+    return read(store, matching(store, reference)[-1])
+
+
+def read(store: Store, reference: str) -> Model:
+    return cast(Model, store.read(_path(reference), Model))
+
+
+def publish(store: Store, model: Model) -> Model:
+    """Make it the next version of its name. However many workers finish a job at once, it gets one version."""
+    while True:
+        versions = [int(entry.name) for entry in store.list(f"models/{model.name}") if entry.name.isdigit()]
+        for version in reversed(versions if model.job else []):
+            if (earlier := read(store, f"{model.name}@{version}")).job == model.job:
+                return earlier
+        new = model.model_copy(update={"version": max(versions, default=0) + 1, "created": datetime.now(UTC)})
+        if store.create(_path(new.reference), new.encode()):
+            return new
+
+
+def remove(store: Store, reference: str) -> None:
+    store.put(f"{_path(reference)}.removed", b"")
+
+
+def conclude(store: Store, job: Job) -> str | None:
+    """Record what a job whose tasks are all done means for the models, and name the model that it made."""
+    if job.predictions and job.predictions.model:
+        _record_speed(store, job, job.predictions)
+    if not job.model:
+        return None
+    evaluations = [results.require(store, task.key).report for task in job.tasks if task.step == "evaluate"]
+    members = tuple(_trained(store, member) for member in job.model.members)
+    update = {"job": job.id, "members": members, "evaluation": evaluations[0] if evaluations else None}
+    return publish(store, job.model.model_copy(update=update)).reference
+
+
+def seconds_per_row(store: Store, reference: str) -> float | None:
+    """How long one worker took, the last time that the model scored."""
+    recorded = store.get(f"{_path(reference)}.speed")
+    return float(recorded) if recorded else None
+
+
+def _record_speed(store: Store, job: Job, predictions: Predictions) -> None:
+    shard = predictions.shards[0]
+    vote = next(task for task in job.tasks if task.key == shard.votes.task)
+    seconds = sum(cast(float, results.require(store, key).report.get("seconds", 0)) for key in vote.needs)
+    store.put(f"{_path(str(predictions.model))}.speed", str(seconds / shard.size).encode())
+
+
+def _trained(store: Store, member: Member) -> Member:
+    if isinstance(member.files, Output):
+        return member.model_copy(update={"files": results.require(store, member.files.task).output})
+    return member
+
+
+def _path(reference: str) -> str:
+    name, _, version = reference.partition("@")
+    return f"models/{name}/{int(version):06}"

@@ -1,0 +1,47 @@
+"""A job is what a user submits: a fixed graph of tasks, and what to make of their results."""
+
+from datetime import datetime
+from typing import Literal
+
+from pctl.shared.files import Stored
+from pctl.shared.labels import LabelSet
+from pctl.shared.model import Model, Threshold
+from pctl.shared.spec import Spec
+from pctl.shared.tasks import Output, Task
+
+JobKind = Literal["train", "score", "augment", "vote"]
+State = Literal["pending", "running", "done", "failed", "cancelled"]
+
+
+class Shard(Spec):
+    rows: Stored
+    size: int
+    votes: Output
+    kept: Stored | None = None
+    """The columns to carry through. They lie apart, so that choosing others needs no new scoring."""
+
+
+class Predictions(Spec):
+    """What `pctl results` needs to write out a job's votes."""
+
+    shards: tuple[Shard, ...]
+    labels: LabelSet
+    threshold: Threshold
+    model: str | None = None
+    """The published model that scored them."""
+
+
+class Job(Spec):
+    id: str
+    kind: JobKind
+    title: str
+    submitted: datetime
+    tasks: tuple[Task, ...]
+    """In the order of dispatch, each after those that it needs."""
+    sources: tuple[str, ...] = ()
+    """The paths of the user's files, which no output may replace."""
+    notes: tuple[str, ...] = ()
+    model: Model | None = None
+    """To publish when every task is done."""
+    predictions: Predictions | None = None
+    new_rows: Output | None = None

@@ -1,0 +1,53 @@
+"""A model: a named, versioned list of members, and all that is needed to vote them."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from pctl.shared.files import Stored
+from pctl.shared.labels import LabelSet
+from pctl.shared.member import Kind, Reads
+from pctl.shared.spec import Spec
+from pctl.shared.tasks import HubModel, Output
+
+Threshold = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(gt=0)]
+
+
+class Member(Spec):
+    title: str
+    kind: Kind
+    files: Stored | Output
+    """An Output only until the job that trains the member has finished."""
+    base: Stored | HubModel | None = None
+    """What the member's adapters need beside them."""
+    weight: Weight = 1.0
+
+
+class DataFile(Spec):
+    role: str
+    name: str
+    rows: int
+    digest: str
+
+
+class Model(Spec):
+    name: str
+    version: int = 0
+    """0 until it is published."""
+    created: datetime | None = None
+    job: str | None = None
+    members: tuple[Member, ...]
+    labels: LabelSet
+    threshold: Threshold
+    reads: Reads
+    recipe: dict[str, JsonValue] = {}
+    """Every setting that it was trained with."""
+    data: tuple[DataFile, ...] = ()
+    evaluation: dict[str, JsonValue] | None = None
+    """The report of the `evaluate` step on the dev rows."""
+
+    @property
+    def reference(self) -> str:
+        return f"{self.name}@{self.version}"

@@ -1,0 +1,128 @@
+"""One try at a claimed task: fetch its inputs, run its step, store its result."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pctl.scheduler import attempts, results
+from pctl.scheduler.attempts import End
+from pctl.shared import files
+from pctl.shared.errors import DamagedError, PctlError
+from pctl.shared.files import Stored
+from pctl.shared.settings import Settings
+from pctl.shared.store import Store
+from pctl.shared.tasks import HubModel, Result, Task
+from pctl.worker.cache import Cache
+from pctl.worker.child import Order
+from pctl.worker.heartbeat import Heartbeat
+from pctl.worker.kept import Kept
+from pctl.worker.step_process import StepProcess
+from pctl.worker.work import Pretrained, Report
+
+
+@dataclass(kw_only=True)
+class Attempt:
+    store: Store
+    settings: Settings
+    cache: Cache
+    process: StepProcess
+    worker: str
+    job: str
+    task: Task
+    number: int
+    made: Mapping[str, Stored]
+    """The inputs that other tasks made."""
+    reason_to_stop: Callable[[], str | None]
+
+    seconds: float = 0.0
+    damaged: tuple[str, ...] = ()
+    """The owners of the inputs that proved damaged."""
+    stopped: str | None = None
+
+    def run(self) -> End | None:
+        """None if the task now has a result. The heartbeat is left in the store, for the caller to remove last."""
+        with self.cache.scratch() as folder:
+            heart = Heartbeat(self.store, self.settings, self.task.key, self.number, self.worker, folder / "log")
+            heart.note(f"Started on {self.worker}.")
+            try:
+                heart.start(lambda: self._look_around(folder))
+                ended = self._work(folder, heart)
+            except DamagedError as error:
+                self.damaged = error.owners
+                ended = End(outcome="failed", cause=str(error))
+            except PctlError as error:
+                ended = End(outcome="failed", cause=str(error), retryable=error.retryable)
+            except OSError as error:
+                ended = End(outcome="failed", cause=f"The cache of {self.worker} cannot be used: {error}.")
+            finally:
+                heart.stop()
+            if ended:
+                self.process.kill()  # A failure may have left the device or a library in a bad state.
+                heart.note(f"{ended.outcome.capitalize()}: {ended.cause}")
+                ended = ended.model_copy(update={"cause": self.settings.mask(ended.cause)[:2000]})
+            self.seconds = heart.seconds
+            with suppress(PctlError, OSError):
+                heart.store_log()
+        return ended
+
+    def stop(self, reason: str) -> None:
+        """Any thread may call it, and a signal handler."""
+        self.stopped = self.stopped or reason
+        self.process.kill()
+
+    def _work(self, folder: Path, heart: Heartbeat) -> End | None:
+        kept = Kept(self.store, self.task.key)
+        try:
+            order = self._order(folder, heart.log, kept.restore(folder / "kept") if self.number > 1 else {})
+            if order.kept:
+                heart.note(f"Going on from {len(order.kept)} kept file(s).")
+            for event in () if self.stopped else self.process.run(order):
+                match event.pop("kind"):
+                    case "progress":
+                        heart.progress(**event)
+                    case "keep":
+                        kept.add(Path(event["path"]))
+                    case "failed" if not self.stopped:
+                        return End(outcome="failed", **event)
+                    case "done":
+                        self._record(order.out, event["report"])
+                        heart.note(f"Done: {json.dumps(event['report'], ensure_ascii=False)}")
+                        kept.discard()
+                        return None
+            return End(outcome="released", cause=str(self.stopped))
+        finally:
+            kept.flush()
+
+    def _order(self, folder: Path, log: Path, kept: dict[str, Path]) -> Order:
+        paths, errors = {}, []
+        for name, stored in self._stored_inputs().items():
+            try:
+                paths[name] = self.cache.fetch(stored)
+            except DamagedError as error:  # Look at the others too, so that one repair mends them all.
+                errors.append(error)
+        if errors:
+            raise DamagedError(str(errors[0]), *(owner for error in errors for owner in error.owners))
+        base = Pretrained(location=str(paths.pop("base"))) if "base" in paths else None
+        if isinstance(hub := self.task.inputs.get("base"), HubModel):
+            base = Pretrained(location=hub.hub, revision=hub.revision)
+        (out := folder / "out").mkdir()
+        return Order(step=self.task.step, params=self.task.params, inputs=paths, base=base, kept=kept, out=out, log=log)
+
+    def _record(self, out: Path, report: Report) -> None:
+        output = files.save(self.store, files.files_in(out), owner=self.task.key)
+        inputs = results.hashes(self.made)
+        result = Result(output=output, inputs=inputs, report=report, job=self.job, attempt=self.number)
+        results.record(self.store, self.task.key, result)
+
+    def _stored_inputs(self) -> dict[str, Stored]:
+        return {name: source for name, source in self.task.inputs.items() if isinstance(source, Stored)} | dict(self.made)
+
+    def _look_around(self, folder: Path) -> None:
+        for used in (folder, *map(self.cache.folder, self._stored_inputs().values())):
+            self.cache.touch(used)
+        if attempts.ending(self.store, self.task.key, self.number):
+            self.stop("This worker was silent for so long that the task went to another.")
+        elif reason := self.stopped or self.reason_to_stop():
+            self.stop(reason)

@@ -1,0 +1,151 @@
+"""The one place where a ready task becomes a result, whether a message or a local worker chose it."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from pctl.scheduler import attempts, jobs, results, slots
+from pctl.scheduler.attempts import Exhausted
+from pctl.scheduler.dispatch import Dispatch, advance
+from pctl.scheduler.journal import Journal, Mark, Round
+from pctl.shared.errors import DamagedError, PctlError
+from pctl.shared.files import Stored
+from pctl.shared.settings import Settings
+from pctl.shared.store import Store
+from pctl.worker.attempt import Attempt
+from pctl.worker.cache import Cache
+from pctl.worker.step_process import StepProcess
+
+log = logging.getLogger("pctl")
+
+_SHUTDOWN = "Its worker was shut down."
+
+
+class Runner:
+    def __init__(self, store: Store, settings: Settings, worker: slots.Presence, dispatch: Dispatch | None) -> None:
+        self._store, self._settings, self._worker, self._dispatch = store, settings, worker, dispatch
+        self.open_jobs = jobs.OpenJobs(store)
+        self.stopping = False
+        self._cache, self._process = Cache(store, settings), StepProcess(settings)
+        self._attempt: Attempt | None = None
+
+    def run(self, job_id: str, index: int) -> bool:
+        """Settle the task if it is ready and nobody else has it, and say whether anything came of that."""
+        with self.surviving():
+            journal = self.open_jobs.get(job_id)
+            if not journal or self.stopping:
+                return False
+            current = journal.round
+            if journal.is_ready(index) and journal.job.tasks[index].is_known and self._settle(journal, current, index):
+                advance(journal.refresh(), self._settings, self._dispatch)
+                return True
+        return False
+
+    def stop(self) -> None:
+        """Release the running task, which costs it no attempt, and take no other."""
+        self.stopping = True
+        if attempt := self._attempt:
+            attempt.stop(_SHUTDOWN)
+
+    def reconcile(self) -> None:
+        """Whatever was lost or died, put every unfinished job on its way again."""
+        with self.surviving():
+            slots.announce(self._store, self._worker)
+            self._cache.trim()
+        with self.surviving():
+            for journal in self.open_jobs.all():
+                with self.surviving():
+                    advance(journal, self._settings, self._dispatch)
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Run the reconciler beside the tasks."""
+        over = threading.Event()
+
+        def keep_reconciling() -> None:
+            self.reconcile()
+            while not over.wait(2 * self._settings.heartbeat):
+                self.reconcile()
+
+        reconciler = threading.Thread(target=keep_reconciling, daemon=True)
+        reconciler.start()
+        try:
+            yield
+        finally:
+            over.set()
+            self._process.kill()
+            reconciler.join(self._settings.heartbeat)
+            with self.surviving():
+                slots.withdraw(self._store, self._worker)
+
+    @contextmanager
+    def surviving(self) -> Iterator[None]:
+        """A worker outlives any one error. What it dropped falls silent, and is sent again."""
+        try:
+            yield
+        except (PctlError, OSError) as error:
+            log.warning("%s", error)
+        except Exception:
+            log.exception("Unexpected error")
+
+    def _settle(self, journal: Journal, current: Round, index: int) -> bool:
+        task = journal.job.tasks[index]
+        try:
+            made = results.made_inputs(task, {key: results.require(self._store, key) for key in task.needs})
+        except DamagedError:  # Another job voided a result that this one had counted on.
+            jobs.repair(journal, self._settings, current, ())
+            return True
+        if result := results.find(self._store, task.key):
+            if result.inputs == results.hashes(made):
+                journal.mark(current.number, index, jobs.mark_for(result, journal.job))
+                return True
+            results.void(self._store, task.key)
+        claimed = attempts.claim(self._store, self._settings, task.key, self._worker.name, current.allowance)
+        if isinstance(claimed, Exhausted):
+            journal.mark(current.number, index, Mark("failed", claimed.attempts), claimed.cause)
+        elif claimed:
+            self._try(journal, current, index, claimed, made)
+        return claimed is not None
+
+    def _try(self, journal: Journal, current: Round, index: int, number: int, made: Mapping[str, Stored]) -> None:
+        task = journal.job.tasks[index]
+        name = f"{task.step} {task.title} (job {journal.job.id}, attempt {number})"
+        log.info("%s: started", name)
+        self._attempt = attempt = Attempt(
+            store=self._store,
+            settings=self._settings,
+            cache=self._cache,
+            process=self._process,
+            worker=self._worker.name,
+            job=journal.job.id,
+            task=task,
+            number=number,
+            made=made,
+            reason_to_stop=lambda: _SHUTDOWN if self.stopping else self._unwanted(journal, task.key),
+        )
+        ended = attempt.run()
+        self._attempt = None
+        log.info("%s: %s", name, f"{ended.outcome}. {ended.cause}" if ended else f"done in {attempt.seconds:.1f} s")
+        if not ended:
+            journal.mark(current.number, index, Mark("done", number, attempt.seconds))
+            attempts.stop_beating(self._store, task.key, number)
+            return
+        ours = {stored.owner for stored in made.values()}.intersection(attempt.damaged)
+        if foreign := set(attempt.damaged) - ours:
+            for owner in foreign:  # So that a model's damaged member is trained again, not reused.
+                results.void(self._store, owner)
+            cause = f"{ended.cause} Submit the job that made or uploaded it again, and then retry this one."
+            ended = attempts.End(outcome="failed", cause=cause, retryable=False)
+        attempts.end(self._store, task.key, number, ended)
+        exhausted = attempts.verdict(self._store, task.key, number, current.allowance)
+        if ours and not exhausted:
+            jobs.repair(journal, self._settings, current, ours)
+        journal.mark(current.number, index, Mark("failed" if exhausted else "unfinished", number), ended.cause)
+
+    def _unwanted(self, journal: Journal, key: str) -> str | None:
+        """A task runs while any job still wants it."""
+        if not journal.refresh().ending:
+            return None
+        wanted = (task.key == key for other in self.open_jobs.all() if not other.ending for task in other.job.tasks)
+        return None if any(wanted) else "Its job was cancelled."

@@ -1,0 +1,49 @@
+"""The runner's handle on the child process in which steps run."""
+
+import json
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from pctl.shared.settings import Settings
+from pctl.worker.child import Order
+
+_QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error"}
+
+
+class StepProcess:
+    def __init__(self, settings: Settings) -> None:
+        self._environment = _QUIET | dict(settings.environment)
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self, order: Order) -> Iterator[dict[str, Any]]:
+        """The step's events. The last is `done` or `failed`."""
+        if not self._process or self._process.poll() is not None:
+            command = [sys.executable, "-P", "-u", "-m", "pctl.worker.child"]
+            self._process = subprocess.Popen(command, env=self._environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process = self._process
+        assert process.stdin and process.stdout  # noqa: PT018
+        with suppress(BrokenPipeError):
+            process.stdin.write(order.encode() + b"\n")
+            process.stdin.flush()
+        while (line := process.stdout.readline()).endswith(b"\n"):
+            yield (event := json.loads(line))
+            if event["kind"] in ("done", "failed"):
+                return
+        yield {"kind": "failed", "cause": _obituary(process.wait()), "retryable": True}
+
+    def kill(self) -> None:
+        """Any thread may call it."""
+        if process := self._process:
+            process.kill()
+            process.wait()
+
+
+def _obituary(status: int) -> str:
+    if status >= 0:
+        return f"The step's process exited with status {status}."
+    hint = " The system does that when memory runs out." if -status == signal.SIGKILL else ""
+    return f"The step's process was killed by {signal.Signals(-status).name}.{hint}"
