@@ -5,7 +5,6 @@ A claim is created before any work starts, so a task that kills its worker is co
 
 import time
 import uuid
-from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from pctl.shared.settings import Settings
@@ -105,8 +104,8 @@ def write_log(store: Store, key: str, number: int, text: str) -> None:
     store.put(_path(key, number, "log"), text.encode())
 
 
-def read_logs(store: Store, key: str, numbers: Iterable[int]) -> dict[int, str]:
-    return {number: (store.get(_path(key, number, "log")) or b"").decode() for number in numbers}
+def read_log(store: Store, key: str, number: int) -> str:
+    return (store.get(_path(key, number, "log")) or b"").decode()
 
 
 def _latest(store: Store, key: str) -> tuple[int, bool]:

@@ -74,7 +74,9 @@ class BrokerDispatch:
             for (index, name), is_sent in zip(names.items(), redis.mget(names.values()), strict=True):
                 if not is_sent and redis.set(name, 1, nx=True, px=self._patience(1)):
                     queue = queue_name(self._store, journal.job.tasks[index].queue)
-                    self._app.send_task(RUN, (journal.job.id, index), queue=queue, connection=connection, ignore_result=True)
+                    self._app.send_task(
+                        RUN, (journal.job.id, index), queue=queue, connection=connection, ignore_result=True
+                    )
                     times, _ = redis.pipeline().incr(f"{name}:times").expire(f"{name}:times", 600).execute()
                     redis.pexpire(name, self._patience(times))
 

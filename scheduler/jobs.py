@@ -82,7 +82,9 @@ def survey(store: Store, job: Job) -> dict[int, Mark]:
     with ThreadPoolExecutor(8) as pool:
         while wave := [task for task in waiting if task.needs <= good.keys()]:
             waiting = [task for task in waiting if not task.needs <= good.keys()]
-            for task, result in zip(wave, pool.map(partial(results.find, store), [task.key for task in wave]), strict=True):
+            for task, result in zip(
+                wave, pool.map(partial(results.find, store), [task.key for task in wave]), strict=True
+            ):
                 if result and result.inputs == results.hashes(results.made_inputs(task, good)):
                     good[task.key] = result
     return {index: mark_for(good[task.key], job) for index, task in enumerate(job.tasks) if task.key in good}

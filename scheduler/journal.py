@@ -1,6 +1,6 @@
 """A job's state, read from one listing whose cost does not grow with the job.
 
-A job runs in rounds: a submit, a retry or a repair starts one. Below `journals/<job>/` lie, in the order of their names,
+A job runs in rounds: a submit, a retry or a repair starts one. Below `journals/<job>/` lie, in order of name,
 
     0001                                   the round, with the tasks that were done before it began
     0001.<task>.<attempt>.<word>.<ms>      a mark for each attempt that has ended; its body is the cause of a failure

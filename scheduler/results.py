@@ -40,7 +40,9 @@ def pick(output: Output, result: Result) -> Stored:
 
 def made_inputs(task: Task, results: Mapping[str, Result]) -> dict[str, Stored]:
     """The inputs that other tasks made for `task`, given their results."""
-    return {name: pick(source, results[source.task]) for name, source in task.inputs.items() if isinstance(source, Output)}
+    return {
+        name: pick(source, results[source.task]) for name, source in task.inputs.items() if isinstance(source, Output)
+    }
 
 
 def hashes(inputs: Mapping[str, Stored]) -> dict[str, str]:

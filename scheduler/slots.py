@@ -54,7 +54,9 @@ def slots_for(settings: Settings, queues: Collection[Queue] = QUEUES) -> list[Sl
 def presence(slot: Slot) -> Presence:
     steps = {name: step.version for name, step in STEPS.items()}
     host = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in socket.gethostname())
-    return Presence(name=f"{host.strip('-') or 'host'}.{os.getpid()}", queues=slot.queues, device=slot.device, steps=steps)
+    return Presence(
+        name=f"{host.strip('-') or 'host'}.{os.getpid()}", queues=slot.queues, device=slot.device, steps=steps
+    )
 
 
 def announce(store: Store, worker: Presence) -> None:

@@ -39,7 +39,7 @@ class Job(Spec):
     tasks: tuple[Task, ...]
     """In the order of dispatch, each after those that it needs."""
     sources: tuple[str, ...] = ()
-    """The paths of the user's files, which no output may replace."""
+    """The `file:` URLs of the user's files, which no output may replace."""
     notes: tuple[str, ...] = ()
     model: Model | None = None
     """To publish when every task is done."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pctl.shared.errors import InputError
-from pctl.shared.labels import LabelSet
+from pctl.shared.labels import LabelSet, persuasion_labels
 from pctl.shared.tables.formats.text import NOT_UTF8, has_bad_bytes, read_lines
 
 
@@ -36,3 +36,8 @@ def _read(path: Path) -> str:
     if has_bad_bytes(text):
         raise InputError(f"{path} cannot be read, as {NOT_UTF8}.")
     return text
+
+
+def chosen_labels(file: str | None) -> LabelSet:
+    """What `--labels` says, or else the 20 techniques."""
+    return read_label_file(Path(file)) if file else persuasion_labels()

@@ -11,6 +11,8 @@ from pctl.shared.member import Kind, Reads
 from pctl.shared.spec import Spec
 from pctl.shared.tasks import HubModel, Output
 
+LEAK_NOTE = "This model was trained on its own labels for the dev texts, so its scores on those texts are inflated."
+
 Threshold = Annotated[float, Field(gt=0, le=1)]
 Weight = Annotated[float, Field(gt=0)]
 
@@ -45,6 +47,8 @@ class Model(Spec):
     recipe: dict[str, JsonValue] = {}
     """Every setting that it was trained with."""
     data: tuple[DataFile, ...] = ()
+    leaky: bool = False
+    """Whether the dev texts were pseudo-labelled and trained on."""
     evaluation: dict[str, JsonValue] | None = None
     """The report of the `evaluate` step on the dev rows."""
 

@@ -48,7 +48,9 @@ class Settings:
             raise InputError("PCTL_STORE must be a folder or s3://bucket/prefix.")
         url, model = env.get("PCTL_LLM_URL"), env.get("PCTL_LLM_MODEL")
         passwords = [match["password"] for match in _URL_PASSWORD.finditer(f"{broker} {url}")]
-        keys = [env.get(name, "") for name in ("PCTL_LLM_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")]
+        keys = [
+            env.get(name, "") for name in ("PCTL_LLM_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
+        ]
         return cls(
             store=store.rstrip("/") if store.startswith("s3://") else str(Path(store).expanduser().resolve()),
             cache=Path(env.get("PCTL_CACHE") or platformdirs.user_cache_path("pctl")).expanduser().resolve(),

@@ -40,7 +40,9 @@ class Task(Spec):
     @classmethod
     def of(cls, step: str, params: Mapping[str, Any], inputs: Mapping[str, Source], title: str = "") -> Self:
         version, queue = STEPS[step]
-        plain = {name: value.model_dump(mode="json") if isinstance(value, Spec) else value for name, value in params.items()}
+        plain = {
+            name: value.model_dump(mode="json") if isinstance(value, Spec) else value for name, value in params.items()
+        }
         sources = {name: source.model_dump() for name, source in inputs.items()}
         key = digest(canonical([step, version, plain, sources]))[:32]
         return cls(key=key, step=step, version=version, params=plain, inputs=dict(inputs), queue=queue, title=title)

@@ -1,6 +1,7 @@
 """One try at a claimed task: fetch its inputs, run its step, store its result."""
 
 import json
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,6 +57,9 @@ class Attempt:
                 ended = End(outcome="failed", cause=str(error), retryable=error.retryable)
             except OSError as error:
                 ended = End(outcome="failed", cause=f"The cache of {self.worker} cannot be used: {error}.")
+            except Exception as error:
+                heart.note(traceback.format_exc())
+                ended = End(outcome="failed", cause=f"{type(error).__name__}: {error}")
             finally:
                 heart.stop()
             if ended:
@@ -117,7 +121,9 @@ class Attempt:
         results.record(self.store, self.task.key, result)
 
     def _stored_inputs(self) -> dict[str, Stored]:
-        return {name: source for name, source in self.task.inputs.items() if isinstance(source, Stored)} | dict(self.made)
+        return {name: source for name, source in self.task.inputs.items() if isinstance(source, Stored)} | dict(
+            self.made
+        )
 
     def _look_around(self, folder: Path) -> None:
         for used in (folder, *map(self.cache.folder, self._stored_inputs().values())):

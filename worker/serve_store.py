@@ -33,7 +33,9 @@ def serve(store: Store, settings: Settings, slot: slots.Slot, *, background: boo
 
     def run_next(journal: Journal) -> bool:
         ready = journal.ready(attempts.running(store, settings))
-        return any(runner.run(journal.job.id, index) for index in ready if journal.job.tasks[index].queue in slot.queues)
+        return any(
+            runner.run(journal.job.id, index) for index in ready if journal.job.tasks[index].queue in slot.queues
+        )
 
     if not background:
         with runner.serving():

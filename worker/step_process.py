@@ -23,17 +23,26 @@ class StepProcess:
         """The step's events. The last is `done` or `failed`."""
         if not self._process or self._process.poll() is not None:
             command = [sys.executable, "-P", "-u", "-m", "pctl.worker.child"]
-            self._process = subprocess.Popen(command, env=self._environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self._process = subprocess.Popen(
+                command, env=self._environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
         process = self._process
-        assert process.stdin and process.stdout  # noqa: PT018
+        assert process.stdin
+        assert process.stdout
         with suppress(BrokenPipeError):
             process.stdin.write(order.encode() + b"\n")
             process.stdin.flush()
-        while (line := process.stdout.readline()).endswith(b"\n"):
-            yield (event := json.loads(line))
-            if event["kind"] in ("done", "failed"):
-                return
-        yield {"kind": "failed", "cause": _obituary(process.wait()), "retryable": True}
+        try:
+            while (line := process.stdout.readline()).endswith(b"\n"):
+                if (event := json.loads(line))["kind"] in ("done", "failed"):
+                    break
+                yield event
+            else:
+                event = {"kind": "failed", "cause": _obituary(process.wait()), "retryable": True}
+        except BaseException:
+            self.kill()  # Or the next task would be handed the rest of this one's events.
+            raise
+        yield event
 
     def kill(self) -> None:
         """Any thread may call it."""

@@ -27,7 +27,9 @@ def supervise(settings: Settings, slots: Sequence[Slot]) -> None:
     while not stopping.wait(_RESTART_SECONDS):
         for place, process in enumerate(processes):
             if process.poll() is not None:
-                logging.getLogger("pctl").warning("A worker exited with status %s. Starting another.", process.returncode)
+                logging.getLogger("pctl").warning(
+                    "A worker exited with status %s. Starting another.", process.returncode
+                )
                 processes[place] = start(slots[place])
     for process in processes:
         process.terminate()

@@ -41,7 +41,9 @@ def open_store(url: str, patience: float = COMMAND_PATIENCE) -> Store:
         check_create(store)
         store.create(_FORMAT, Format(version=FORMAT_VERSION, id=uuid.uuid4().hex[:12]).encode())
     if stored.version != FORMAT_VERSION:
-        raise InputError(f"The store {url} has format {stored.version}, and this pctl reads {FORMAT_VERSION}. Upgrade pctl.")
+        raise InputError(
+            f"The store {url} has format {stored.version}, and this pctl reads {FORMAT_VERSION}. Upgrade pctl."
+        )
     store.id = stored.id
     return store
 
@@ -52,7 +54,9 @@ def check_create(store: Store) -> None:
     honoured = store.create(key, b"first") and not store.create(key, b"second")
     store.delete(key)
     if not honoured:
-        raise InputError(f"The store {store.url} ignores conditional writes. Use AWS S3, or a MinIO from 2025 or later.")
+        raise InputError(
+            f"The store {store.url} ignores conditional writes. Use AWS S3, or a MinIO from 2025 or later."
+        )
 
 
 def _check_unused(store: Store) -> None:

@@ -57,7 +57,9 @@ class S3Store(Store):
 
     def _put_if_absent(self, key: str, data: bytes) -> bool:
         at = self._at(key)
-        return bool(self._call_unless("PreconditionFailed", lambda: self._s3.put_object(**at, Body=data, IfNoneMatch="*")))
+        return bool(
+            self._call_unless("PreconditionFailed", lambda: self._s3.put_object(**at, Body=data, IfNoneMatch="*"))
+        )
 
     def upload(self, key: str, path: Path) -> None:
         def in_parts() -> None:
@@ -74,11 +76,15 @@ class S3Store(Store):
 
     def delete(self, *keys: str) -> None:
         def delete_batch(batch: "DeleteTypeDef") -> None:
-            for error in self._call(lambda: self._s3.delete_objects(Bucket=self._bucket, Delete=batch)).get("Errors", []):
+            for error in self._call(lambda: self._s3.delete_objects(Bucket=self._bucket, Delete=batch)).get(
+                "Errors", []
+            ):
                 raise UnavailableError(f"The store {self.url} did not delete {error['Key']}: {error['Message']}")
 
         for start in range(0, len(keys), 1000):
-            delete_batch({"Objects": [{"Key": self._at(key)["Key"]} for key in keys[start : start + 1000]], "Quiet": True})
+            delete_batch(
+                {"Objects": [{"Key": self._at(key)["Key"]} for key in keys[start : start + 1000]], "Quiet": True}
+            )
 
     def list(self, folder: str, after: str = "") -> list[Entry]:
         prefix = f"{self._prefix}{inside(folder)}/"
@@ -99,7 +105,9 @@ class S3Store(Store):
             for page in self._s3.get_paginator("list_multipart_uploads").paginate(Bucket=self._bucket):
                 for upload in page.get("Uploads", []):
                     if upload["Key"].startswith(ours) and upload["Initiated"].timestamp() < before:
-                        self._s3.abort_multipart_upload(Bucket=self._bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+                        self._s3.abort_multipart_upload(
+                            Bucket=self._bucket, Key=upload["Key"], UploadId=upload["UploadId"]
+                        )
 
         ours = (f"{self._prefix}files/", f"{self._prefix}kept/")
         self._call(abort)

@@ -1,0 +1,83 @@
+"""What every command starts from, and the options that several share."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import click
+
+from pctl.shared.settings import Settings
+from pctl.shared.store import Store, open_store
+
+
+class Context:
+    """Lazy, so that `--help` works whatever the environment says."""
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.from_environment(os.environ)
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.settings.store)
+
+
+class Numbers(click.ParamType[Any]):
+    name = "numbers"
+
+    def __init__(self, each: click.ParamType[Any]) -> None:
+        self._each = each
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[Any, ...]:
+        return tuple(self._each.convert(part.strip(), param, ctx) for part in value.strip(", ").split(","))
+
+
+class Positive(click.FloatRange):
+    def __init__(self, most: float) -> None:
+        super().__init__(0, most, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (number := super().convert(value, param, ctx)) > 0:  # NaN passes click's own comparisons.
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
+def example(*lines: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def completing(names: Callable[[Store], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda _context, _parameter, start: [name for name in names(Context().store) if name.startswith(start)]
+
+
+def _job_ids(store: Store) -> list[str]:
+    from pctl.scheduler import jobs
+
+    return jobs.all_ids(store)
+
+
+def _model_names(store: Store) -> list[str]:
+    from pctl.scheduler import models
+
+    return sorted({reference.partition("@")[0] for reference in models.references(store)})
+
+
+complete_job, complete_model = completing(_job_ids), completing(_model_names)
+pass_context = click.make_pass_decorator(Context, ensure=True)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+job_argument = click.argument("job_id", metavar="JOB", shell_complete=complete_job)
+model_argument = click.argument("reference", metavar="NAME[@VERSION]", shell_complete=complete_model)
+labels_option = click.option(
+    "--labels", "label_file", metavar="FILE", help="Your own label set, in place of the 20 techniques."
+)
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(["auto", "bf16", "fp32"]),
+    default="auto",
+    help="auto, the default, is bf16 where the hardware has it.",
+)
+reads_option = click.option(
+    "--reads", type=click.Choice(["english", "anything"]), help="Override which texts the model is given."
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")

@@ -1,0 +1,74 @@
+"""The entry point. A command's module is imported only when it is called, so that `pctl status` starts at once."""
+
+import logging
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from pctl.cli.context import Context, example
+from pctl.cli.terminal import plain, say
+from pctl.shared.errors import InputError, PctlError
+
+_MODULES = {
+    "submit": "submit",
+    "status": "status",
+    "logs": "logs",
+    "wait": "control",
+    "cancel": "control",
+    "retry": "control",
+    "results": "results",
+    "evaluate": "evaluate",
+    "predict": "predict",
+    "models": "models",
+    "worker": "cluster",
+    "doctor": "cluster",
+    "gc": "cluster",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"pctl.cli.{_MODULES[cmd_name]}"), cmd_name) if cmd_name in _MODULES else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (PctlError, OSError) as error:
+            settings = vars(ctx.ensure_object(Context)).get("settings")
+            say(f"Error: {settings.mask(str(error)) if settings else error}", err=True)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(super().format(record))
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=example(
+        "pctl submit train --train train.json --dev dev.json --name memes --wait",
+        "pctl submit score dump.csv --model memes --out scored.csv",
+    ),
+)
+@click.version_option(package_name="pctl")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Find persuasion techniques in meme texts.
+
+    Everything is kept in PCTL_STORE, a folder or s3://bucket/prefix. With PCTL_BROKER set, tasks go to the cluster's
+    workers. Without it, they run on this machine in the background.
+    """
+    context.ensure_object(Context)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter())
+    logging.getLogger("pctl").handlers = [handler]
+    logging.getLogger("kombu").addHandler(logging.NullHandler())  # What it would print, our own errors say.

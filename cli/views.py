@@ -1,0 +1,135 @@
+"""How jobs, tasks, workers and scores look in a terminal."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from pctl.cli.terminal import duration, plain, table
+from pctl.scheduler.slots import Presence
+from pctl.scheduler.status import JobStatus, TaskStatus
+from pctl.shared.model import LEAK_NOTE, Model
+
+_MOST_TASKS = 30
+
+
+def line(text: str, style: str = "") -> Text:
+    return Text(plain(text), style=style)
+
+
+def jobs_view(statuses: list[JobStatus]) -> Iterator[RenderableType]:
+    rows = [
+        (
+            job.id,
+            job.kind,
+            job.model or job.title,
+            job.state,
+            f"{job.done:,}/{job.total:,}",
+            duration(status.seconds_left),
+        )
+        for status in statuses
+        for job in [status.summary]
+    ]
+    yield table(["Job", "Kind", "~What", "State", ">Tasks", ">Left"], rows)
+    if running := [task for status in statuses for task in status.tasks if task.progress]:
+        yield Group("", _running_view(running))
+    for status in statuses:
+        yield from (line(f"{status.summary.id}: {trouble}") for trouble in list(troubles(status))[:2])
+
+
+def job_view(status: JobStatus, *, every_task: bool) -> Iterator[RenderableType]:
+    job = status.summary
+    left = f", about {duration(status.seconds_left)} left" if status.seconds_left else ""
+    yield line(
+        f"Job {job.id}, {job.kind} {job.title}: {job.state}, {job.done:,} of {job.total:,} tasks done{left}", "bold"
+    )
+    if every_task and len(status.tasks) <= _MOST_TASKS:
+        rows = [
+            (
+                task.step,
+                task.title,
+                task.state,
+                task.attempts,
+                "reused" if task.reused else duration(task.seconds or None),
+            )
+            for task in status.tasks
+        ]
+        yield table(["Step", "~Task", "State", ">Attempts", ">Time"], rows)
+    else:
+        yield _steps_view(status.tasks)
+    if running := [task for task in status.tasks if task.progress]:
+        yield Group("", _running_view(running))
+    yield from map(line, troubles(status))
+
+
+def troubles(status: JobStatus) -> Iterator[str]:
+    if status.waiting_for:
+        yield f"Waiting for {status.waiting_for}."
+    first_by_cause = {task.cause: task for task in reversed(status.tasks) if task.cause and task.state != "cancelled"}
+    for cause, task in reversed(first_by_cause.items()):
+        yield f"{name_of(task)} {'failed' if task.state == 'failed' else 'was interrupted'}: {cause}"
+
+
+def name_of(task: TaskStatus) -> str:
+    return f"{task.step} ({task.title})" if task.title else task.step
+
+
+def workers_view(workers: Iterable[Presence]) -> Table:
+    return table(["Worker", "Queues", "~Device"], [(each.name, ",".join(each.queues), each.device) for each in workers])
+
+
+def evaluation_view(model: Model) -> Iterator[RenderableType]:
+    if evaluation := dict[str, Any](model.evaluation or {}):
+        titles = [*(member.title for member in model.members), "vote"]
+        rows = [
+            (title + " (leaky)" * model.leaky, scores["hierarchical_f1"], scores["micro_f1"], scores["macro_f1"])
+            for title, scores in zip(titles, [*evaluation["members"], evaluation["vote"]], strict=True)
+        ]
+        yield table([f"~On {evaluation['rows']:,} dev rows", ">Hierarchical F1", ">Micro F1", ">Macro F1"], rows)
+    if model.leaky:
+        yield line(LEAK_NOTE)
+
+
+def counts_view(statuses: Mapping[str, int], labels: Mapping[str, int]) -> Iterator[RenderableType]:
+    rows = sum(statuses.values())
+    given = [(label, count, f"{count / rows:.1%}") for label, count in Counter(labels).most_common() if count]
+    yield table(["~Label", ">Rows", ">Share"], given) if given else line("No row has a label.")
+    yield line(f"{rows:,} rows: {listed(statuses)}.")
+    if statuses.get("not_english"):
+        yield line(
+            "Rows that are not English have no labels. Score them with --translate, or with a multilingual model."
+        )
+
+
+def listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common() if count) or "none"
+
+
+def _steps_view(tasks: list[TaskStatus]) -> Table:
+    totals, done = Counter(task.step for task in tasks), Counter(task.step for task in tasks if task.state == "done")
+    grid = Table.grid(padding=(0, 2))
+    for step, total in totals.items():
+        grid.add_row(step, ProgressBar(total, done[step], width=20), f"{done[step]:,}/{total:,}")
+    return grid
+
+
+def _running_view(tasks: list[TaskStatus]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    for task in tasks[:_MOST_TASKS]:
+        if beat := task.progress:
+            figures = [
+                f"{beat.done:,}/{beat.total:,}" if beat.total else "starting",
+                "" if beat.loss is None else f"loss {beat.loss:.4f}",
+                f"{beat.rate:,.1f}/s, {duration(beat.seconds_left)} left" if beat.rate else "",
+                f"on {beat.worker}",
+            ]
+            grid.add_row(
+                line(name_of(task)),
+                ProgressBar(beat.total or 1, beat.done, width=14),
+                line(", ".join(filter(None, figures))),
+            )
+    return grid

@@ -1,0 +1,63 @@
+"""Freeing what no model, unfinished job or recent job refers to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pctl.scheduler import jobs, models
+from pctl.shared.files import Stored
+from pctl.shared.job import Job
+from pctl.shared.model import Model
+from pctl.shared.store import Store
+
+_DAY = 86_400
+# Results go before the files that they name, so that a gc that dies halfway leaves nothing that looks whole.
+_BY_OWNER = ("results", "attempts", "kept", "files")
+_PASSING = ("beats", "workers", "locks", "probes")
+
+
+@dataclass(frozen=True)
+class Garbage:
+    jobs: list[str]
+    keys: list[str]
+    size: int
+
+
+def find_garbage(store: Store, keep_days: float) -> Garbage:
+    """To delete it, hold the gc lock from before this call. Running jobs write only below owners that are kept."""
+    now, unfinished = store.now(), jobs.open_rounds(store)
+    ended = {entry.name: entry.modified for entry in store.list("summaries")}
+    listed = jobs.all_ids(store)
+    oldest = now + 1 - keep_days * _DAY  # The store's clock may read up to a second early.
+    old = [job_id for job_id in listed if job_id in ended and job_id not in unfinished and ended[job_id] <= oldest]
+    kept = set(listed) - set(old)
+    owners = {owner for job_id in kept if (job := store.read(f"jobs/{job_id}", Job)) for owner in _owners_in_job(job)}
+    # After the jobs, because one that has ended by then has published its model.
+    owners.update(owner for reference in models.references(store) for owner in _owners(models.read(store, reference)))
+    wanted = dict.fromkeys(("jobs", "summaries", "journals", "open"), kept) | dict.fromkeys(_BY_OWNER, owners)
+    sizes = {
+        f"{folder}/{entry.name}": entry.size
+        for folder, names in wanted.items()
+        for entry in store.list(folder)
+        if entry.name.partition("/")[0].partition(".")[0] not in names
+    }
+    for folder in _PASSING:
+        sizes |= {f"{folder}/{entry.name}": entry.size for entry in store.list(folder) if entry.modified < now - _DAY}
+    return Garbage(old, list(sizes), sum(sizes.values()))
+
+
+def delete(store: Store, garbage: Garbage) -> None:
+    store.delete(*garbage.keys)
+    store.abort_uploads(before=store.now() - _DAY)
+
+
+def _owners_in_job(job: Job) -> Iterator[str]:
+    for task in job.tasks:
+        yield task.key
+        yield from (source.owner for source in task.inputs.values() if isinstance(source, Stored))
+    for shard in job.predictions.shards if job.predictions else ():
+        yield from (stored.owner for stored in (shard.rows, shard.kept) if stored)
+    yield from _owners(job.model) if job.model else ()
+
+
+def _owners(model: Model) -> Iterator[str]:
+    return (part.owner for member in model.members for part in (member.files, member.base) if isinstance(part, Stored))

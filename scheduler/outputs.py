@@ -1,0 +1,57 @@
+"""What a finished job gives back, read from the store and checked against its hashes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pctl.scheduler import results
+from pctl.shared import files
+from pctl.shared.files import Stored
+from pctl.shared.job import Job, Predictions
+from pctl.shared.store import Store
+from pctl.shared.tasks import Output
+
+
+@dataclass
+class Tally:
+    statuses: Counter[str] = field(default_factory=Counter)
+    labels: Counter[str] = field(default_factory=Counter)
+    counts: dict[str, Counter[str]] = field(default_factory=dict)
+    """What the tasks counted, by step."""
+    precisions: set[str] = field(default_factory=set)
+
+
+def read_table(store: Store, source: Output | Stored) -> pa.Table:
+    stored = results.pick(source, results.require(store, source.task)) if isinstance(source, Output) else source
+    with TemporaryDirectory() as folder, pq.ParquetFile(files.load(store, stored, Path(folder))) as file:
+        return file.read()
+
+
+def read_shards(store: Store, predictions: Predictions) -> Iterator[tuple[pa.Table, pa.Table | None]]:
+    """Each shard's votes and kept columns, in input order."""
+    for shard in predictions.shards:
+        yield read_table(store, shard.votes), shard.kept and read_table(store, shard.kept)
+
+
+def tally(store: Store, job: Job) -> Tally:
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(partial(results.require, store), keys := [task.key for task in job.tasks])
+        reports: dict[str, dict[str, Any]] = {key: result.report for key, result in zip(keys, found, strict=True)}
+    total = Tally()
+    for task in job.tasks:
+        if counts := reports[task.key].get("counts"):
+            total.counts.setdefault(task.step, Counter()).update(counts)
+        if task.step == "score":
+            total.precisions.add(reports[task.key]["precision"])
+    for shard in job.predictions.shards if job.predictions else ():
+        total.statuses.update(reports[shard.votes.task]["statuses"])
+        total.labels.update(reports[shard.votes.task]["labels"])
+    return total

@@ -1,0 +1,1 @@
+"""From what the user asks for to a graph of tasks. A mistake is refused here, before anything is queued."""

@@ -1,0 +1,80 @@
+"""The stages that make new training rows, within a training job or as a job of their own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from pctl.scheduler.plans.graph import Graph, numbered
+from pctl.scheduler.plans.scoring import add_scoring, slices_of
+from pctl.scheduler.recipes import Recipe
+from pctl.shared.errors import InputError
+from pctl.shared.job import Job
+from pctl.shared.labels import LabelSet
+from pctl.shared.model import Model
+from pctl.shared.params.augment import Paraphrase, Synonyms, paraphrase_params, rare_rows
+from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.labelled import read_training, read_unlabelled
+from pctl.shared.tables.schemas import ROWS_FILE
+from pctl.shared.tasks import Output, Source
+from pctl.shared.wordnet import find_wordnet
+
+_PARAPHRASE_ROWS = 250  # Enough to keep an endpoint busy, and few enough to share among workers.
+
+
+def plan_rewording(
+    graph: Graph, file: str, method: str, labels: LabelSet, columns: Columns, assignments: Sequence[str]
+) -> Job:
+    recipe = Recipe().with_settings(["copies=3", *assignments], [method])
+    rows = read_training(graph.local(file), labels, columns)
+    made = add_synonyms(graph, rows, recipe.synonyms) if method == "synonyms" else []
+    made += add_paraphrases(graph, rows, recipe.paraphrase, labels) if method == "paraphrase" else []
+    if not made:
+        raise InputError(f"No row of {file} would be reworded. Raise --set rare_share or --set copies.")
+    return _job(graph, file, method, made)
+
+
+def plan_pseudo_labels(graph: Graph, file: str, model: Model, columns: Columns) -> Job:
+    return _job(
+        graph, file, "pseudo-labels", add_pseudo_labels(graph, read_unlabelled(graph.local(file), columns), model)
+    )
+
+
+def add_synonyms(graph: Graph, rows: pa.Table, settings: Synonyms) -> list[Output]:
+    if not settings.copies:
+        return []
+    if not graph.settings.broker:  # On a cluster it is the workers that need it, and the step says so.
+        find_wordnet()
+    return [graph.add("synonyms", {"settings": settings}, {"rows": graph.table(rows)}, "", ROWS_FILE)]
+
+
+def add_paraphrases(graph: Graph, rows: pa.Table, settings: Paraphrase, labels: LabelSet) -> list[Output]:
+    if not settings.copies:
+        return []
+    params = paraphrase_params(settings, labels, graph.llm("Paraphrasing", "skip it with --set paraphrase.copies=0"))
+    chosen, made = rare_rows(rows, settings.rare_share), []
+    for start in range(0, chosen.num_rows, _PARAPHRASE_ROWS):
+        part = chosen.slice(start, _PARAPHRASE_ROWS)
+        title = f"rows {start + 1} to {start + part.num_rows}"
+        made.append(graph.add("paraphrase", params, {"rows": graph.table(part)}, title, ROWS_FILE))
+        graph.llm_calls[made[-1].task] = settings.calls(part.num_rows)
+    return made
+
+
+def add_pseudo_labels(graph: Graph, rows: pa.Table, model: Model) -> list[Output]:
+    params = {"labels": model.labels.names, "threshold": model.threshold}
+    return [
+        graph.add(
+            "pseudo_labels", params, {"rows": shard.rows, "votes": shard.votes}, f"unlabelled {number}", ROWS_FILE
+        )
+        for number, (shard, _) in enumerate(add_scoring(graph, model, slices_of(graph, rows), "unlabelled"), 1)
+    ]
+
+
+def add_gathering(graph: Graph, parts: Sequence[Source], held_out: pa.Table | None, title: str) -> Output:
+    inputs = numbered("rows", parts) | ({"held_out": graph.table(held_out)} if held_out else {})
+    return graph.add("gather", {}, inputs, title, ROWS_FILE)
+
+
+def _job(graph: Graph, file: str, method: str, made: Sequence[Output]) -> Job:
+    return graph.job("augment", f"{method} of {Path(file).name}", new_rows=add_gathering(graph, made, None, "new rows"))

@@ -1,0 +1,157 @@
+"""Scoring jobs: shard, translate, score with each member, and vote shard by shard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from pctl.scheduler.plans.graph import Graph, numbered
+from pctl.shared.errors import InputError
+from pctl.shared.files import Stored
+from pctl.shared.job import Job, Predictions, Shard
+from pctl.shared.labels import LabelSet
+from pctl.shared.member import Precision, Reads
+from pctl.shared.model import LEAK_NOTE, Member, Model
+from pctl.shared.params.augment import translate_params
+from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.dumps import read_dump
+from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SCORES_FILE, SHARD, VOTES_FILE
+from pctl.shared.tasks import Output, Source
+from pctl.shared.voting import screened
+
+SHARD_ROWS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreRequest:
+    dumps: Sequence[str]
+    model: Model
+    columns: Columns
+    shard_rows: int = SHARD_ROWS
+    translate: bool = False
+    precision: Precision = "auto"
+    reads: Reads | None = None
+
+
+class Slice(NamedTuple):
+    rows: Stored
+    size: int
+    kept: Stored | None = None
+    foreign: int = 0
+    """The distinct texts to translate, where they were counted."""
+
+
+class Voted(NamedTuple):
+    shard: Shard
+    scores: list[Output]
+
+
+def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
+    model = request.model.model_copy(update={"reads": request.reads or request.model.reads})
+    translator = graph.llm("--translate", "use a model of the `multilingual` recipe") if request.translate else None
+    tables = read_dump([graph.local(dump) for dump in request.dumps], request.columns, request.shard_rows)
+    slices = [store_slice(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
+    shards = tuple(voted.shard for voted in add_scoring(graph, model, slices, "shard", request.precision, translator))
+    if model.leaky:
+        graph.notes.append(LEAK_NOTE)
+    predictions = Predictions(shards=shards, labels=model.labels, threshold=model.threshold, model=model.reference)
+    more = f" and {len(request.dumps) - 1} more" if len(request.dumps) > 1 else ""
+    return graph.job("score", f"{Path(request.dumps[0]).name}{more} with {model.reference}", predictions=predictions)
+
+
+def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Job:
+    """The jobs' own tasks are in the graph too, so that a damaged result can be made again."""
+    voters = [job.predictions for job in jobs if job.predictions]
+    first = voters[0] if voters else None
+    for job in jobs:
+        if not first or not job.predictions:
+            raise InputError(f"Job {job.id} has no predictions to vote on. Give scoring jobs.")
+        if set(job.predictions.labels.names) != set(first.labels.names):
+            raise InputError(f"Jobs {jobs[0].id} and {job.id} have different labels, so they cannot be voted.")
+        if [shard.rows for shard in job.predictions.shards] != [shard.rows for shard in first.shards]:
+            raise InputError(
+                f"Jobs {jobs[0].id} and {job.id} scored different rows. Score one dump, with one --shard-rows."
+            )
+        graph.include(task for task in job.tasks if task.step != "evaluate")
+        graph.sources += job.sources
+        graph.notes += [LEAK_NOTE] if LEAK_NOTE in job.notes and LEAK_NOTE not in graph.notes else []
+    if len(weights := weights or [1.0] * len(jobs)) != len(jobs):
+        raise InputError(f"--weights has {len(weights)} numbers for {len(jobs)} jobs. Give one for each.")
+    first = voters[0]
+    threshold = round(
+        sum(voter.threshold * weight for voter, weight in zip(voters, weights, strict=True)) / sum(weights), 6
+    )
+    shards = []
+    for number, shard in enumerate(first.shards):
+        ballots = [voter.shards[number].votes for voter in voters]
+        votes = _add_vote(
+            graph, shard.rows, ballots, weights, first.labels, threshold, "anything", f"jobs, shard {number + 1}"
+        )
+        shards.append(shard.model_copy(update={"votes": votes}))
+    predictions = Predictions(shards=tuple(shards), labels=first.labels, threshold=threshold)
+    return graph.job("vote", f"{len(jobs)} jobs", predictions=predictions)
+
+
+def store_slice(graph: Graph, table: pa.Table, *, count_foreign: bool = False) -> Slice:
+    kept = table.drop_columns(SHARD.names)
+    texts = table["text"].to_pylist() if count_foreign else []
+    statuses = screened(texts, table["status"].to_pylist(), "english") if count_foreign else []
+    foreign = len({text for text, status in zip(texts, statuses, strict=True) if status == NOT_ENGLISH})
+    rows = graph.table(table.select(SHARD.names))
+    return Slice(rows, table.num_rows, graph.table(kept) if kept.num_columns else None, foreign)
+
+
+def slices_of(graph: Graph, training_rows: pa.Table, size: int = SHARD_ROWS) -> list[Slice]:
+    table = training_rows.select(["id", "text"]).append_column("status", pa.repeat(OK, training_rows.num_rows))
+    return [store_slice(graph, table.slice(start, size)) for start in range(0, table.num_rows, size)]
+
+
+def add_scoring(
+    graph: Graph,
+    model: Model,
+    slices: Sequence[Slice],
+    name: str,
+    precision: Precision = "auto",
+    translator: str | None = None,
+) -> list[Voted]:
+    """Member by member, so that a worker's model stays warm. A shard's vote follows its last member."""
+    scores: list[list[Output]] = [[] for _ in slices]
+    weights, voted = [member.weight for member in model.members], []
+    for place, member in enumerate(model.members, 1):
+        for number, (piece, ballots) in enumerate(zip(slices, scores, strict=True), 1):
+            title = f"{name} {number}" if len(slices) > 1 or name == "shard" else name
+            rows: Source = piece.rows
+            if translator:
+                rows = graph.add("translate", translate_params(translator), {"rows": rows}, title, ROWS_FILE)
+                graph.llm_calls[rows.task] = piece.foreign
+            ballots.append(_add_score(graph, member, rows, precision, f"{member.title}, {title}", piece.size))
+            if place == len(model.members):
+                votes = _add_vote(graph, rows, ballots, weights, model.labels, model.threshold, model.reads, title)
+                voted.append(Voted(Shard(rows=piece.rows, size=piece.size, kept=piece.kept, votes=votes), ballots))
+    return voted
+
+
+def _add_score(graph: Graph, member: Member, rows: Source, precision: Precision, title: str, size: int) -> Output:
+    inputs = {"member": member.files, "rows": rows} | ({"base": member.base} if member.base else {})
+    if member.kind != "llm":
+        return graph.add("score", {"precision": precision}, inputs, title, SCORES_FILE)
+    graph.llm("A zero-shot member", "choose a model without one")
+    scores = graph.add("zero_shot", {}, inputs, title, SCORES_FILE)
+    graph.llm_calls[scores.task] = size
+    return scores
+
+
+def _add_vote(
+    graph: Graph,
+    rows: Source,
+    ballots: Sequence[Output],
+    weights: Sequence[float],
+    labels: LabelSet,
+    threshold: float,
+    reads: Reads,
+    title: str,
+) -> Output:
+    params = {"labels": labels.names, "weights": list(weights), "threshold": threshold, "reads": reads}
+    return graph.add("vote", params, {"rows": rows} | numbered("scores", ballots), title, VOTES_FILE)

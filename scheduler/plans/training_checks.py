@@ -1,0 +1,62 @@
+"""What would make a training job fail late, or quietly ignore something that the user gave."""
+
+from collections.abc import Sequence
+
+import psutil
+
+from pctl.scheduler.plans.bases import Base
+from pctl.scheduler.plans.training_data import Data
+from pctl.scheduler.recipes import Recipe
+from pctl.shared import machine, t5_memory
+from pctl.shared.errors import InputError
+from pctl.shared.labels import LabelSet
+from pctl.shared.language import not_english
+from pctl.shared.settings import Settings
+
+_LANGUAGE_SAMPLE = 2000
+
+
+def check_members(recipe: Recipe, bases: Sequence[Base], labels: LabelSet, settings: Settings) -> None:
+    count = sum(len(set(seeds)) for seeds in recipe.bases.values()) + recipe.zero_shot
+    if not count:
+        raise InputError("The recipe has no members. List some under [bases], or give --base.")
+    if recipe.weights and len(recipe.weights) != count:
+        raise InputError(f"There are {len(recipe.weights)} weights for {count} members. Give one for each.")
+    for base in (base for base in bases if base.kind == "t5"):
+        recipe.lora.names_for(labels.names)
+        # On a cluster only the worker knows its memory, and it makes the same check before it downloads.
+        if not settings.broker and (why := t5_memory.refusal(base.name, base.config, recipe.lora, _memory(settings))):
+            raise InputError(why)
+
+
+def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
+    kinds = {base.kind for base in bases}
+    pretrains = bool(recipe.pretrain.epochs) and "encoder" in kinds
+    sample = data.train["text"].to_pylist()[:: 1 + data.train.num_rows // _LANGUAGE_SAMPLE]
+    problems = {
+        "--train is missing. Give a file of labelled texts.": bases and not data.train,
+        "--validation is for prompt tuning, and no base is a T5. Give that file as --train or --dev.": (
+            data.validation and "t5" not in kinds
+        ),
+        "No stage would use --unlabelled. Switch on pseudo_labels.enabled or pretrain.epochs.": (
+            data.unlabelled and not (recipe.pseudo_labels.enabled or pretrains)
+        ),
+        "No stage would use --extra, as extra.text_only is set. Switch on pretrain.epochs.": (
+            data.extra and recipe.extra.text_only and not pretrains
+        ),
+        "pseudo_labels.evaluation_texts needs --dev, and pseudo_labels.enabled.": (
+            recipe.pseudo_labels.evaluation_texts and not (data.dev and recipe.pseudo_labels.enabled)
+        ),
+        "Most --train rows are not English, and this recipe's model would turn such rows away. "
+        "Use --recipe multilingual, or --set reads=anything with a base that reads them.": (
+            recipe.reads == "english" and 2 * sum(not_english(sample)) > len(sample)
+        ),
+    }
+    for problem, applies in problems.items():
+        if applies:
+            raise InputError(problem)
+
+
+def _memory(settings: Settings) -> int:
+    cards = machine.gpus(settings.environment.get("CUDA_VISIBLE_DEVICES"))
+    return min((card.memory for card in cards if card.memory), default=psutil.virtual_memory().total)

@@ -1,0 +1,112 @@
+"""A recipe is a TOML file that says which tasks a training job has, and with which settings."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from pctl.shared.errors import InputError
+from pctl.shared.member import Reads
+from pctl.shared.model import Threshold, Weight
+from pctl.shared.params.augment import Paraphrase, Synonyms
+from pctl.shared.params.encoder import Finetune, Pretrain
+from pctl.shared.params.t5 import Lora, PromptTune
+from pctl.shared.spec import Spec
+
+Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(min_length=1)]
+
+
+class Extra(Spec):
+    text_only: bool = False
+    """Use the `--extra` rows for pretraining alone."""
+
+
+class PseudoLabels(Spec):
+    enabled: bool = True
+    """Whether `--unlabelled` rows are labelled by a first round, and trained on in a second."""
+    evaluation_texts: bool = False
+    """Treat the dev texts as unlabelled rows too. That inflates the dev scores, so they are marked."""
+
+
+class Recipe(Spec):
+    bases: dict[str, Seeds] = {}
+    zero_shot: bool = False
+    """Whether the LLM is a member, after those of the bases."""
+    weights: tuple[Weight, ...] = ()
+    """One for each member, or none for an even vote."""
+    threshold: Threshold = 0.25
+    reads: Reads = "english"
+    synonyms: Synonyms = Synonyms()
+    paraphrase: Paraphrase = Paraphrase()
+    extra: Extra = Extra()
+    pseudo_labels: PseudoLabels = PseudoLabels()
+    pretrain: Pretrain = Pretrain()
+    finetune: Finetune = Finetune()
+    lora: Lora = Lora()
+    prompt_tune: PromptTune = PromptTune()
+
+    def with_members(self, bases: Sequence[str], seeds: Sequence[int]) -> "Recipe":
+        """Once either is given, every base runs under every seed."""
+        if not bases and not seeds:
+            return self
+        seeds = list(dict.fromkeys(seeds or [seed for own in self.bases.values() for seed in own] or [42]))
+        return Recipe.checked(self.model_dump() | {"bases": dict.fromkeys(bases or self.bases, seeds)}, "--seeds")
+
+    def with_settings(self, assignments: Iterable[str], main_stages: Sequence[str]) -> "Recipe":
+        """Apply `--set KEY=VALUE`. A key without a dot is the recipe's own, or else that of the main stages."""
+        values = self.model_dump()
+        for assignment in assignments:
+            key, equals, text = (part.strip() for part in assignment.partition("="))
+            if not equals:
+                raise InputError(f"--set {assignment} has no value. Write it as --set KEY=VALUE.")
+            for *tables, name in _paths(key, values, main_stages):
+                table = values
+                for part in tables:
+                    table = table[part]
+                table[name] = _value(text, table.get(name, ""))
+            Recipe.checked(values, f"--set {assignment}")
+        return Recipe.model_validate(values)
+
+
+def built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+def load_recipe(name_or_file: str) -> Recipe:
+    path = built_in().get(name_or_file, Path(name_or_file))
+    if not path.is_file():
+        raise InputError(f"There is no recipe {name_or_file!r}. Give a TOML file, or one of: {', '.join(built_in())}.")
+    try:
+        return Recipe.checked(tomllib.loads(path.read_text(encoding="utf-8-sig")), f"The recipe {path}")
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"The recipe {path} cannot be read as TOML: {error}.") from None
+
+
+def _paths(key: str, values: dict[str, Any], main_stages: Sequence[str]) -> list[list[str]]:
+    plain = [name for name, value in values.items() if not isinstance(value, dict)]
+    known = {name: [[name]] for name in plain}
+    for stage in values.keys() - {*plain, "bases"}:
+        known |= {f"{stage}.{name}": [[stage, name]] for name in values[stage]}
+    for stage in main_stages:
+        for name in values[stage]:
+            known.setdefault(name, []).append([stage, name])
+    if key.startswith("lora.names."):
+        return [key.split(".", 2)]
+    if key not in known:
+        guess = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(key, known, 1))
+        raise InputError(f"There is no setting {key!r}.{guess} docs/recipes.md lists them.")
+    return known[key]
+
+
+def _value(text: str, current: Any) -> Any:
+    """A TOML value, else the bare text, which validation turns into a number where one is due."""
+    if isinstance(current, tuple | list):
+        return [part.strip(" '\"") for part in text.strip("[]").split(",") if part.strip()]
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+    return text if isinstance(current, str) and not isinstance(value, str | bool) else value

@@ -1,0 +1,15 @@
+"""Join training rows into one table, less those that a model will be judged on."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pctl.shared.held_out import without
+from pctl.shared.tables.schemas import ROWS_FILE
+from pctl.worker.work import Report, Work
+
+
+def run(work: Work) -> Report:
+    rows = pa.concat_tables(pq.read_table(path) for path in work.numbered("rows"))
+    kept = without(rows, pq.read_table(work.inputs["held_out"])) if "held_out" in work.inputs else rows
+    pq.write_table(kept, work.out / ROWS_FILE)
+    return {"rows": kept.num_rows, "held_out": rows.num_rows - kept.num_rows}

@@ -1,0 +1,25 @@
+"""Turn a shard and its votes into training rows."""
+
+import pyarrow.parquet as pq
+
+from pctl.shared.metrics import label_sets
+from pctl.shared.tables.ballots import probabilities
+from pctl.shared.tables.schemas import OK
+from pctl.worker.new_rows import write_new_rows
+from pctl.worker.work import Report, Work
+
+
+def run(work: Work) -> Report:
+    labels, shard, votes = (
+        work.params["labels"],
+        pq.read_table(work.inputs["rows"]),
+        pq.read_table(work.inputs["votes"]),
+    )
+    given = label_sets(probabilities(votes, labels), labels, work.params["threshold"])
+    made = [
+        ({**row, "labels": sorted(names, key=labels.index), "unknown": []}, row["text"])
+        for row, names, status in zip(shard.to_pylist(), given, votes["status"].to_pylist(), strict=True)
+        if status == OK
+    ]
+    written = write_new_rows(work.out, "pseudo-labels", made)
+    return {"counts": {"pseudo_labelled_rows": written, "rows_not_pseudo_labelled": shard.num_rows - written}}

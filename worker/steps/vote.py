@@ -1,0 +1,35 @@
+"""The soft vote over one shard. The voters are members, or the votes of other jobs."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pctl.shared.metrics import given_labels
+from pctl.shared.tables.ballots import is_votes, probabilities
+from pctl.shared.tables.schemas import LLM_FAILED, OK, VOTES_FILE
+from pctl.shared.voting import screened, soft_vote
+from pctl.worker.work import Report, Work
+
+
+def run(work: Work) -> Report:
+    labels, shard = work.params["labels"], pq.read_table(work.inputs["rows"])
+    voters = [pq.read_table(path) for path in work.numbered("scores")]
+    scores = soft_vote([probabilities(voter, labels) for voter in voters], work.params["weights"])
+    statuses = np.array(screened(shard["text"].to_pylist(), shard["status"].to_pylist(), work.params["reads"]), object)
+    # Where nobody voted, an earlier vote knows why. Of the members, only an LLM can leave a row out.
+    excuses = np.array(voters[0]["status"].to_pylist(), object) if is_votes(voters[0]) else LLM_FAILED
+    statuses = np.where((statuses == OK) & np.isnan(scores).any(axis=1), excuses, statuses)
+    scored = statuses == OK
+    columns = {
+        "id": shard["id"],
+        "status": pa.array(statuses, pa.string()),
+        "scores": pa.StructArray.from_arrays(list(np.nan_to_num(scores.T)), labels, mask=pa.array(~scored)),
+    }
+    for table in (*filter(is_votes, voters), shard):
+        if "translation" in table.column_names:
+            columns["translation"] = table["translation"]
+    pq.write_table(pa.table(columns), work.out / VOTES_FILE, use_dictionary=["status"])
+    given = given_labels(scores[scored], work.params["threshold"]).sum(axis=0).tolist()
+    return {"statuses": Counter(statuses), "labels": dict(zip(labels, given, strict=True))}
