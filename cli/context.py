@@ -80,4 +80,7 @@ precision_option = click.option(
 reads_option = click.option(
     "--reads", type=click.Choice(["english", "anything"]), help="Override which texts the model is given."
 )
+threshold_option = click.option(
+    "--threshold", type=Positive(1), help="Give a label from this probability up. By default the model's."
+)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")

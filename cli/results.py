@@ -8,7 +8,7 @@ import click
 from rich.console import Group
 
 from pctl.cli import views
-from pctl.cli.context import Context, Positive, example, job_argument, json_option, pass_context
+from pctl.cli.context import Context, example, job_argument, json_option, pass_context, threshold_option
 from pctl.cli.following import follow, require_success
 from pctl.cli.terminal import console, print_json, say
 from pctl.scheduler import jobs, outputs
@@ -21,7 +21,7 @@ from pctl.shared.tables.results import Summary, check_output, write_results, wri
 @click.command(epilog=example("pctl results 20270102-101500-3fa9c1 --out smears.csv --label Smears --threshold 0.5"))
 @job_argument
 @click.option("--out", required=True, type=click.Path(path_type=Path), help=".jsonl, .csv, .tsv, .parquet or .json.")
-@click.option("--threshold", type=Positive(1), help="Give a label from this probability up. By default the model's.")
+@threshold_option
 @click.option(
     "--label", "only", multiple=True, metavar="NAME", help="Only the rows with this label or group. May be repeated."
 )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,8 @@ from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from pctl.shared.errors import InputError
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "failed": "red", "cancelled": "yellow"}
@@ -29,6 +32,12 @@ def console(*, err: bool = False) -> Console:
 
 def say(text: str, *, err: bool = False) -> None:
     click.echo(plain(text), err=err)
+
+
+def confirm(question: str, *, yes: bool) -> bool:
+    if not yes and not sys.stdin.isatty():
+        raise InputError("Nothing was changed, because there is no terminal to ask on. Add --yes to go ahead.")
+    return yes or click.confirm(question, err=True)
 
 
 def print_json(value: Any) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from datetime import datetime
 
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -83,15 +83,30 @@ def workers_view(workers: Iterable[Presence]) -> Table:
 
 
 def evaluation_view(model: Model) -> Iterator[RenderableType]:
-    if evaluation := dict[str, Any](model.evaluation or {}):
-        titles = [*(member.title for member in model.members), "vote"]
-        rows = [
-            (title + " (leaky)" * model.leaky, scores["hierarchical_f1"], scores["micro_f1"], scores["macro_f1"])
-            for title, scores in zip(titles, [*evaluation["members"], evaluation["vote"]], strict=True)
-        ]
-        yield table([f"~On {evaluation['rows']:,} dev rows", ">Hierarchical F1", ">Micro F1", ">Macro F1"], rows)
+    if model.evaluation:
+        headers = [f"~On {model.evaluation['rows']} dev rows", ">Hierarchical F1", ">Micro F1", ">Macro F1"]
+        yield table(headers, model.dev_scores())
     if model.leaky:
         yield line(LEAK_NOTE)
+
+
+def model_view(model: Model) -> Iterator[RenderableType]:
+    origin = f"trained by job {model.job}" if model.job else "imported"
+    yield line(f"{model.reference}, {origin} on {moment(model.created)}", "bold")
+    yield line(
+        f"It reads {model.reads}, and gives each of {len(model.labels.names)} labels from {model.threshold} up.\n"
+    )
+    yield table(["~Member", "Kind", ">Weight"], [(each.title, each.kind, f"{each.weight:g}") for each in model.members])
+    yield Group("", *evaluation_view(model))
+    if model.data:
+        yield table(["Data", "~File", ">Rows"], [(file.role, file.name, file.rows) for file in model.data])
+    stages = [(name, values) for name, values in model.recipe.items() if isinstance(values, dict)]
+    if settings := [(name, ", ".join(f"{key}={value}" for key, value in values.items())) for name, values in stages]:
+        yield Group("", table(["Stage", "~Settings"], settings))
+
+
+def moment(time: datetime | None) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else ""
 
 
 def counts_view(statuses: Mapping[str, int], labels: Mapping[str, int]) -> Iterator[RenderableType]:

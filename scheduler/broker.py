@@ -56,12 +56,35 @@ def queue_name(store: Store, queue: Queue) -> str:
     return f"pctl.{store.id}.{queue}"
 
 
+class Broker:
+    """A connection for sending, which gives up quickly: what is not sent now is sent by a reconciler."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self.app = settings, celery_app(settings, timeout=2)
+        self._connection: Any = None
+        self._lock = threading.Lock()
+
+    def ping(self) -> None:
+        with self.connected() as connection:
+            connection.default_channel.client.ping()
+
+    @contextmanager
+    def connected(self) -> Iterator[Any]:
+        with self._lock:
+            self._connection = self._connection or self.app.connection_for_write(_verified(str(self._settings.broker)))
+            try:
+                yield self._connection
+            except (KombuError, RedisError, OSError) as error:
+                self._connection.collect()
+                self._connection = None
+                problem = f"The broker {self._settings.broker} cannot be used: {str(error).rstrip('.')}"
+                raise UnavailableError(self._settings.mask(f"{problem}. Start Redis, or check PCTL_BROKER.")) from error
+
+
 class BrokerDispatch:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
-        self._app = celery_app(settings, timeout=2)
-        self._connection: Any = None
-        self._lock = threading.Lock()
+        self._broker = Broker(settings)
 
     def send(self, journal: Journal) -> None:
         """Keep the job's window full, and send again, with back-off, what stays unclaimed."""
@@ -69,20 +92,16 @@ class BrokerDispatch:
             return
         # Redis remembers what was sent, so all senders agree, and when it is wiped everything is sent again at once.
         names = {index: self._reminder(journal, index) for index in window}
-        with self._connected() as connection:
+        with self._broker.connected() as connection:
             redis = connection.default_channel.client
             for (index, name), is_sent in zip(names.items(), redis.mget(names.values()), strict=True):
                 if not is_sent and redis.set(name, 1, nx=True, px=self._patience(1)):
                     queue = queue_name(self._store, journal.job.tasks[index].queue)
-                    self._app.send_task(
+                    self._broker.app.send_task(
                         RUN, (journal.job.id, index), queue=queue, connection=connection, ignore_result=True
                     )
                     times, _ = redis.pipeline().incr(f"{name}:times").expire(f"{name}:times", 600).execute()
                     redis.pexpire(name, self._patience(times))
-
-    def ping(self) -> None:
-        with self._connected() as connection:
-            connection.default_channel.client.ping()
 
     def _window(self, journal: Journal) -> list[int]:
         queued: Counter[str] = Counter()
@@ -100,18 +119,6 @@ class BrokerDispatch:
     def _patience(self, times: int) -> int:
         """Milliseconds until a task that has been sent so many times is sent again."""
         return round(1000 * self._settings.silence * min(1, 2 ** min(times, 3) / 8))
-
-    @contextmanager
-    def _connected(self) -> Iterator[Any]:
-        with self._lock:
-            self._connection = self._connection or self._app.connection_for_write(_verified(str(self._settings.broker)))
-            try:
-                yield self._connection
-            except (KombuError, RedisError, OSError) as error:
-                self._connection.collect()
-                self._connection = None
-                problem = f"The broker {self._settings.broker} cannot be used: {str(error).rstrip('.')}"
-                raise UnavailableError(self._settings.mask(f"{problem}. Start Redis, or check PCTL_BROKER.")) from error
 
 
 def _verified(url: str) -> str:

@@ -1,6 +1,6 @@
 """Freeing what no model, unfinished job or recent job refers to."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from pctl.scheduler import jobs, models
@@ -18,17 +18,18 @@ _PASSING = ("beats", "workers", "locks", "probes")
 @dataclass(frozen=True)
 class Garbage:
     jobs: list[str]
-    keys: list[str]
-    size: int
+    sizes: dict[str, int]
+    """Bytes, by key, in the order in which to delete."""
 
 
-def find_garbage(store: Store, keep_days: float) -> Garbage:
-    """To delete it, hold the gc lock from before this call. Running jobs write only below owners that are kept."""
+def find_garbage(store: Store, keep_days: float, among: Container[str] | None = None) -> Garbage:
+    """`among` limits the jobs that may go."""
     now, unfinished = store.now(), jobs.open_rounds(store)
     ended = {entry.name: entry.modified for entry in store.list("summaries")}
     listed = jobs.all_ids(store)
     oldest = now + 1 - keep_days * _DAY  # The store's clock may read up to a second early.
     old = [job_id for job_id in listed if job_id in ended and job_id not in unfinished and ended[job_id] <= oldest]
+    old = [job_id for job_id in old if among is None or job_id in among]
     kept = set(listed) - set(old)
     owners = {owner for job_id in kept if (job := store.read(f"jobs/{job_id}", Job)) for owner in _owners_in_job(job)}
     # After the jobs, because one that has ended by then has published its model.
@@ -42,12 +43,20 @@ def find_garbage(store: Store, keep_days: float) -> Garbage:
     }
     for folder in _PASSING:
         sizes |= {f"{folder}/{entry.name}": entry.size for entry in store.list(folder) if entry.modified < now - _DAY}
-    return Garbage(old, list(sizes), sum(sizes.values()))
+    return Garbage(old, sizes)
 
 
-def delete(store: Store, garbage: Garbage) -> None:
-    store.delete(*garbage.keys)
+def collect(store: Store, keep_days: float, shown: Garbage) -> int:
+    """Delete what was shown and is still garbage, and give its bytes. Call it holding the gc lock.
+
+    Running jobs take no lock, and need none: they write only below owners that are kept.
+    """
+    sizes = {
+        key: size for key, size in find_garbage(store, keep_days, among=shown.jobs).sizes.items() if key in shown.sizes
+    }
+    store.delete(*sizes)
     store.abort_uploads(before=store.now() - _DAY)
+    return sum(sizes.values())
 
 
 def _owners_in_job(job: Job) -> Iterator[str]:

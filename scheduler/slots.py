@@ -51,11 +51,14 @@ def slots_for(settings: Settings, queues: Collection[Queue] = QUEUES) -> list[Sl
     return slots + ([Slot(queues=("llm",), threads=1)] if "llm" in queues and settings.llm else [])
 
 
+def step_versions() -> dict[str, int]:
+    return {name: step.version for name, step in STEPS.items()}
+
+
 def presence(slot: Slot) -> Presence:
-    steps = {name: step.version for name, step in STEPS.items()}
     host = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in socket.gethostname())
     return Presence(
-        name=f"{host.strip('-') or 'host'}.{os.getpid()}", queues=slot.queues, device=slot.device, steps=steps
+        name=f"{host.strip('-') or 'host'}.{os.getpid()}", queues=slot.queues, device=slot.device, steps=step_versions()
     )
 
 

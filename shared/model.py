@@ -1,7 +1,7 @@
 """A model: a named, versioned list of members, and all that is needed to vote them."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
@@ -55,3 +55,13 @@ class Model(Spec):
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
+
+    def dev_scores(self) -> list[tuple[str, float, float, float]]:
+        """The title and the hierarchical, micro and macro F1 of each member, and last of the vote."""
+        if not (evaluation := dict[str, Any](self.evaluation or {})):
+            return []
+        titles = [*(member.title for member in self.members), "vote"]
+        return [
+            (title + " (leaky)" * self.leaky, scores["hierarchical_f1"], scores["micro_f1"], scores["macro_f1"])
+            for title, scores in zip(titles, [*evaluation["members"], evaluation["vote"]], strict=True)
+        ]

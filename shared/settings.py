@@ -11,6 +11,13 @@ import platformdirs
 
 from pctl.shared.errors import InputError
 
+QUIET_LIBRARIES = {
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+"""Defaults for the environment of a process that loads models."""
+
 _URL_PASSWORD = re.compile(r"(?P<user>://[^/:@\s]*:)(?P<password>\S+)(?=@)")
 
 

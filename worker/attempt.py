@@ -20,7 +20,7 @@ from pctl.worker.child import Order
 from pctl.worker.heartbeat import Heartbeat
 from pctl.worker.kept import Kept
 from pctl.worker.step_process import StepProcess
-from pctl.worker.work import Pretrained, Report
+from pctl.worker.work import Report
 
 
 @dataclass(kw_only=True)
@@ -108,9 +108,8 @@ class Attempt:
                 errors.append(error)
         if errors:
             raise DamagedError(str(errors[0]), *(owner for error in errors for owner in error.owners))
-        base = Pretrained(location=str(paths.pop("base"))) if "base" in paths else None
-        if isinstance(hub := self.task.inputs.get("base"), HubModel):
-            base = Pretrained(location=hub.hub, revision=hub.revision)
+        source = self.made.get("base") or self.task.inputs.get("base")
+        base = self.cache.pretrained(source) if isinstance(source, Stored | HubModel) else None
         (out := folder / "out").mkdir()
         return Order(step=self.task.step, params=self.task.params, inputs=paths, base=base, kept=kept, out=out, log=log)
 

@@ -12,6 +12,8 @@ from pctl.shared import files
 from pctl.shared.files import Stored
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
+from pctl.shared.tasks import HubModel
+from pctl.worker.work import Pretrained
 
 _ABANDONED_SECONDS = 6 * 3600
 _TRIM_SECONDS = 30
@@ -29,6 +31,12 @@ class Cache:
                 files.load(self._store, stored, draft)
                 self._adopt(stored, draft)
         return folder / stored.name
+
+    def pretrained(self, base: Stored | HubModel) -> Pretrained:
+        """The hub's own cache holds what comes from there."""
+        if isinstance(base, HubModel):
+            return Pretrained(location=base.hub, revision=base.revision)
+        return Pretrained(location=str(self.fetch(base)))
 
     def folder(self, stored: Stored) -> Path:
         return self._copies / stored.digest

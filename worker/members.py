@@ -1,7 +1,7 @@
 """Scoring with a member of any kind. Only the kind's own module imports its model library."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol
@@ -42,13 +42,24 @@ class Member:
     def __init__(self, scorer: Scorer, preparation: Preparation) -> None:
         self.labels, self.precision = scorer.labels, scorer.precision
         self._scorer, self._preparation = scorer, preparation
+        self.counts: Mapping[str, int] = {}
+        """What the scorer had to drop in the latest call of `score`, if it is of a kind that drops anything."""
 
     def score(self, texts: Sequence[str], progress: Progress = lambda done, total, *, loss=None: None) -> Scores:
         distinct: dict[str, int] = {}
         places = [distinct.setdefault(self._preparation.prepare(text), len(distinct)) for text in texts]
+        self.counts = {}
         if not places:
             return np.empty((0, len(self.labels)), np.float32)
-        return self._scorer.score(list(distinct), progress)[places]
+        scores = self._scorer.score(list(distinct), progress)
+        self.counts = getattr(self._scorer, "counts", {})
+        return scores[places]
+
+
+def load_member(folder: Path, *, base: Pretrained | None, precision: Precision, llm: Llm | None) -> Member:
+    card = MemberCard.read(folder)
+    kind = import_module(f"pctl.worker.{card.kind}.scorer")
+    return Member(kind.load(folder, card, base=base, precision=precision, llm=llm), card.preparation)
 
 
 _warm: dict[tuple[Path, Pretrained | None, Precision, Llm | None], Member] = {}
@@ -61,9 +72,7 @@ def open_member(
     key = (folder, base, precision, llm)
     if key not in _warm:
         release_member()
-        card = MemberCard.read(folder)
-        kind = import_module(f"pctl.worker.{card.kind}.scorer")
-        _warm[key] = Member(kind.load(folder, card, base=base, precision=precision, llm=llm), card.preparation)
+        _warm[key] = load_member(folder, base=base, precision=precision, llm=llm)
     return _warm[key]
 
 

@@ -8,15 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from pctl.shared.settings import Settings
+from pctl.shared.settings import QUIET_LIBRARIES, Settings
 from pctl.worker.child import Order
-
-_QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TRANSFORMERS_VERBOSITY": "error"}
 
 
 class StepProcess:
     def __init__(self, settings: Settings) -> None:
-        self._environment = _QUIET | dict(settings.environment)
+        self._environment = QUIET_LIBRARIES | dict(settings.environment)
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, order: Order) -> Iterator[dict[str, Any]]:

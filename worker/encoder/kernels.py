@@ -18,9 +18,9 @@ from pctl.worker.hardware import Hardware
 def tune_for_training(model: Model, hardware: Hardware) -> None:
     model.to(hardware.device)
     if hardware.device.type == "cpu":
-        _replace(model, nn.Dropout, lambda dropout: _CheapDropout(dropout.p))
-    if hardware.precision == "fp32" and _has_onednn(hardware):
-        _replace(model, nn.Linear, _TrainedLinear)
+        replace_modules(model, nn.Dropout, lambda dropout: _CheapDropout(dropout.p))
+    if hardware.precision == "fp32" and has_onednn(hardware):
+        replace_modules(model, nn.Linear, _TrainedLinear)
 
 
 def tune_for_scoring(model: Model, hardware: Hardware) -> None:
@@ -30,25 +30,25 @@ def tune_for_scoring(model: Model, hardware: Hardware) -> None:
     """
     model.to(hardware.device).eval().requires_grad_(False)
     output = output_layer(model)
-    _replace(model, nn.Linear, lambda linear: _ExactLinear(linear) if linear is output else linear)
+    replace_modules(model, nn.Linear, lambda linear: _ExactLinear(linear) if linear is output else linear)
     body = model.base_model.encoder if can_pack(model) else model.base_model
-    if not _has_onednn(hardware):
-        _replace(body, nn.Linear, lambda linear: linear.to(hardware.dtype))
+    if not has_onednn(hardware):
+        replace_modules(body, nn.Linear, lambda linear: linear.to(hardware.dtype))
         return
-    _replace(body, nn.Linear, lambda linear: _FrozenLinear(linear, hardware.dtype))
+    replace_modules(body, nn.Linear, lambda linear: FrozenLinear(linear, hardware.dtype))
     if can_pack(model) and model.config.hidden_act == "gelu":
         for layer in body.layer:
             layer.intermediate = layer.intermediate.dense
             layer.intermediate.activation = "gelu"
 
 
-def _has_onednn(hardware: Hardware) -> bool:
+def has_onednn(hardware: Hardware) -> bool:
     if hardware.device.type != "cpu" or not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
         return False
     return hardware.precision == "fp32" or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def _replace(model: nn.Module, kind: type[nn.Module], make: Callable[[Any], nn.Module]) -> None:
+def replace_modules(model: nn.Module, kind: type[nn.Module], make: Callable[[Any], nn.Module]) -> None:
     for parent in list(model.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is kind:
@@ -73,7 +73,7 @@ class _ExactLinear(_StandIn):
             return nn.functional.linear(inputs.float(), self.weight, self.bias)
 
 
-class _FrozenLinear(_StandIn):
+class FrozenLinear(_StandIn):
     def __init__(self, linear: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__(linear)
         self.laid_out = torch.ops.mkldnn._reorder_linear_weight(linear.weight.to(dtype), 1024)

@@ -20,7 +20,7 @@ Model = Any
 
 
 def load_tokenizer(source: Pretrained) -> Any:
-    with _explained(source):
+    with explained(source):
         tokenizer = AutoTokenizer.from_pretrained(source.location, revision=source.revision, trust_remote_code=False)
     # Without its files, transformers makes up a tokenizer that knows the special tokens alone.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -30,12 +30,12 @@ def load_tokenizer(source: Pretrained) -> Any:
 
 def new_classifier(base: Pretrained, labels: Sequence[str]) -> Model:
     """The base with an untrained output layer, even if it had one of the same size for other labels."""
-    config = _config(base)
+    config = load_config(base)
     config.id2label = dict(enumerate(labels))
     config.label2id = {label: number for number, label in enumerate(labels)}
     config.problem_type = "multi_label_classification"
     model, missing = _load(AutoModelForSequenceClassification, base, config)
-    _refuse(base, _of_encoder(model, missing))
+    refuse_missing(base, _of_encoder(model, missing))
     output = output_layer(model)
     torch.nn.init.normal_(output.weight, std=getattr(config, "initializer_range", 0.02))
     if output.bias is not None:
@@ -44,20 +44,20 @@ def new_classifier(base: Pretrained, labels: Sequence[str]) -> Model:
 
 
 def trained_classifier(source: Pretrained) -> Model:
-    model, missing = _load(AutoModelForSequenceClassification, source, _config(source))
-    _refuse(source, missing)
+    model, missing = _load(AutoModelForSequenceClassification, source, load_config(source))
+    refuse_missing(source, missing)
     return model
 
 
 def masked_language_model(base: Pretrained) -> Model:
-    config = _config(base)
+    config = load_config(base)
     model, missing = _load(AutoModelForMaskedLM, base, config)
     if missing and getattr(config, "legacy", False):
         # DeBERTa's published head has the names that `legacy=False` expects, but its config does not say so.
         config.legacy = False
         del model
         model, missing = _load(AutoModelForMaskedLM, base, config)
-    _refuse(base, _of_encoder(model, missing))
+    refuse_missing(base, _of_encoder(model, missing))
     return model
 
 
@@ -66,8 +66,8 @@ def output_layer(classifier: Model) -> torch.nn.Linear:
     return [layer for layer in layers if layer.out_features == classifier.config.num_labels][-1]
 
 
-def _config(source: Pretrained) -> Any:
-    with _explained(source):
+def load_config(source: Pretrained) -> Any:
+    with explained(source):
         return AutoConfig.from_pretrained(source.location, revision=source.revision, trust_remote_code=False)
 
 
@@ -80,7 +80,7 @@ def _load(kind: Any, source: Pretrained, config: Any) -> tuple[Model, set[str]]:
         "ignore_mismatched_sizes": True,
         "output_loading_info": True,
     }
-    with _explained(source):
+    with explained(source):
         try:
             model, found = kind.from_pretrained(
                 source.location, revision=source.revision, use_safetensors=True, **options
@@ -99,13 +99,13 @@ def _of_encoder(model: Model, names: set[str]) -> set[str]:
     return {name for name in names if name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name}
 
 
-def _refuse(source: Pretrained, missing: set[str]) -> None:
+def refuse_missing(source: Pretrained, missing: set[str]) -> None:
     if missing:
         raise StepError(f"The model {source.location} lacks weights that its config calls for, such as {min(missing)}.")
 
 
 @contextmanager
-def _explained(source: Pretrained) -> Iterator[None]:
+def explained(source: Pretrained) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError, UnpicklingError) as error:

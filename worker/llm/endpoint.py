@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -60,12 +60,12 @@ class _RejectedError(Exception):
 class Endpoint:
     """Threads share one, so that a rate limit met by any of them pauses all."""
 
-    def __init__(self, llm: Llm) -> None:
+    def __init__(self, llm: Llm, tries: int | None = None) -> None:
         if not llm.url.startswith(("http://", "https://")):
             raise StepError("PCTL_LLM_URL must start with http:// or https://.")
         if not (llm.key.isascii() and llm.key.isprintable()):
             raise StepError("PCTL_LLM_KEY has a character that no key has. Copy the key again.")
-        self._key = llm.key
+        self._key, self._tries = llm.key, tries or TRIES
         # A value left out would be read from the environment, and the library refuses an empty key.
         self._client = _Client(base_url=llm.url, api_key=llm.key or "none", admin_api_key="", max_retries=0)
         self._dropped: set[str] = set()
@@ -118,7 +118,7 @@ class Endpoint:
                 problem, limited, asked = "a reply that is no chat completion", False, 0
             failures, limits = failures + (not limited), limits + limited
             pause = asked or _back_off(limits if limited else failures)
-            if failures >= TRIES or time.monotonic() + pause > self._replied_at + PATIENCE_SECONDS:
+            if failures >= self._tries or time.monotonic() + pause > self._replied_at + PATIENCE_SECONDS:
                 raise UnavailableError(
                     f"The LLM endpoint keeps failing, last with {problem}. Check PCTL_LLM_URL and the account's "
                     "limits, then retry the job: the replies so far are kept."
@@ -161,6 +161,13 @@ class Endpoint:
     def _without_key(self, text: str) -> str:
         # A placeholder key such as "none" is also an ordinary word.
         return text.replace(self._key, "***") if len(self._key) > 7 else text
+
+
+def check_endpoint(llm: Llm) -> None:
+    """Ask for one token, without trying again."""
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say OK."}]
+    with closing(Endpoint(llm, tries=1)) as endpoint:
+        endpoint.complete({"model": llm.model, "messages": messages, "max_tokens": 1})
 
 
 def _back_off(failures: int) -> float:

@@ -15,4 +15,5 @@ def run(work: Work) -> Report:
     shard = pq.read_table(work.inputs["rows"], columns=["text", "status"])
     texts = texts_to_score(shard)
     write_scores(work.out / SCORES_FILE, shard, member.labels, member.score(texts, work.progress))
-    return {"precision": member.precision, "rows": len(texts), "seconds": round(time.monotonic() - started, 3)}
+    report = {"precision": member.precision, "rows": len(texts), "seconds": round(time.monotonic() - started, 3)}
+    return report | ({"counts": dict(member.counts)} if member.counts else {})

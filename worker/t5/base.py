@@ -14,21 +14,21 @@ from transformers import AutoModelForSeq2SeqLM, BitsAndBytesConfig
 from pctl.shared.errors import StepError
 from pctl.shared.params.t5 import Lora, Quantization
 from pctl.shared.t5_memory import refusal
-from pctl.worker.encoder.loading import _config, _explained, _refuse
+from pctl.worker.encoder.loading import explained, load_config, refuse_missing
 from pctl.worker.hardware import Hardware
 from pctl.worker.members import release_member
 from pctl.worker.work import Pretrained
 
 
 def load_base(base: Pretrained, settings: Lora, hardware: Hardware) -> Any:
-    config = _config(base)
+    config = load_config(base)
     if reason := refusal(
         base.location, config.to_dict(), settings, _memory(hardware), bf16=hardware.precision == "bf16"
     ):
         raise StepError(reason)
     release_member()
     import_bitsandbytes()
-    with _explained(base):
+    with explained(base):
         t5, found = AutoModelForSeq2SeqLM.from_pretrained(
             base.location,
             revision=base.revision,
@@ -40,7 +40,7 @@ def load_base(base: Pretrained, settings: Lora, hardware: Hardware) -> Any:
             trust_remote_code=False,
             output_loading_info=True,
         )
-    _refuse(base, set(found["missing_keys"]))
+    refuse_missing(base, set(found["missing_keys"]))
     for weight in t5.parameters():
         if weight.is_floating_point():
             weight.data = weight.data.to(hardware.dtype)

@@ -10,7 +10,7 @@ import torch
 from pctl.shared.errors import StepError
 from pctl.shared.member import MemberCard, Precision
 from pctl.shared.settings import Llm
-from pctl.worker.encoder.kernels import _FrozenLinear, _has_onednn, _replace
+from pctl.worker.encoder.kernels import FrozenLinear, has_onednn, replace_modules
 from pctl.worker.encoder.loading import load_tokenizer
 from pctl.worker.hardware import Hardware, is_out_of_memory, keep_freed_memory
 from pctl.worker.members import Scores
@@ -33,17 +33,17 @@ def load(folder: Path, card: MemberCard, *, base: Pretrained | None, precision: 
     own, hardware = T5Card.of(card), Hardware.choose(precision)
     t5 = load_base(base, own.lora, hardware)
     load_lora(t5, folder, own.lora)
-    if _has_onednn(hardware):
+    if has_onednn(hardware):
         for block in (*t5.encoder.block, *t5.decoder.block):
             # In a quantised base, attention still has its LoRA layers, whose weights are read as they are.
-            _replace(block if own.lora.quantization == "none" else block.layer[-1], torch.nn.Linear, _laid_out)
+            replace_modules(block if own.lora.quantization == "none" else block.layer[-1], torch.nn.Linear, _laid_out)
     keep_freed_memory()
     network = Network(t5, load_prompt(folder) if own.prompt_tune.epochs else None)
     return T5(network, base, card, hardware)
 
 
 def _laid_out(linear: torch.nn.Linear) -> torch.nn.Module:
-    frozen = _FrozenLinear(linear, linear.weight.dtype)
+    frozen = FrozenLinear(linear, linear.weight.dtype)
     frozen.weight = torch.nn.Parameter(linear.weight.new_empty(0))  # Or the base would be in memory twice.
     return frozen
 

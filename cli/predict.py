@@ -1,0 +1,62 @@
+"""`pctl predict`."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from pctl.cli import context as shared
+from pctl.cli.context import Context, example, pass_context
+from pctl.cli.terminal import print_json, say
+from pctl.scheduler import models
+from pctl.shared.errors import InputError
+from pctl.shared.member import Precision, Reads
+from pctl.shared.settings import QUIET_LIBRARIES
+
+_WHY_NOT = {
+    "ok": "No technique found.",
+    "empty": "The text is empty.",
+    "not_english": "Not scored: this is not English. Use `pctl submit score --translate`, or a multilingual model.",
+    "llm_failed": "Not scored: the LLM gave no usable reply.",
+}
+
+
+@click.command(epilog=example('pctl predict --model memes "Only a fool would trust them"'))
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@click.option("--model", "reference", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
+@shared.threshold_option
+@shared.reads_option
+@shared.precision_option
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each text, with every label's score.")
+@pass_context
+def predict(
+    context: Context,
+    texts: Sequence[str],
+    reference: str,
+    threshold: float | None,
+    reads: Reads | None,
+    precision: Precision,
+    as_json: bool,
+) -> None:
+    """Label a few texts here and now, with no job. Without TEXT, each line of standard input is one."""
+    model = models.find(context.store, reference)
+    if not texts and sys.stdin.isatty():
+        raise InputError("Give a text to label, or pipe in some lines.")
+    texts = texts or [line.rstrip("\r\n") for line in click.get_text_stream("stdin", "utf-8-sig", "replace")]
+    os.environ.update(QUIET_LIBRARIES | dict(os.environ))
+    from pctl.worker.predictor import Predictor
+
+    predictions = Predictor(context.store, context.settings, model, precision).predict(
+        texts, threshold=threshold, reads=reads
+    )
+    for number, (text, prediction) in enumerate(zip(texts, predictions, strict=True), 1):
+        if as_json:
+            print_json({"id": str(number)} | vars(prediction))
+            continue
+        say("\n" * (number > 1) + " ".join(text.split()))
+        for label in sorted(prediction.labels, key=lambda label: -prediction.scores[label]):
+            meaning = model.labels.labels[label].meaning
+            say(f"  {prediction.scores[label]:.2f}  {label}" + (f": {meaning}" if meaning else ""))
+        if not prediction.labels:
+            say(f"  {_WHY_NOT[prediction.status]}")

@@ -1,0 +1,71 @@
+"""Scoring texts in this process, with no job: `pctl predict` and `pctl.load`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from pctl.shared.errors import InputError
+from pctl.shared.files import Stored
+from pctl.shared.member import Precision, Reads
+from pctl.shared.metrics import given_labels, reported
+from pctl.shared.model import Member, Model
+from pctl.shared.settings import Settings
+from pctl.shared.store import Store
+from pctl.shared.tables import limits
+from pctl.shared.tables.cells import as_string, clean_text
+from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
+from pctl.shared.voting import screened, soft_vote
+from pctl.worker import members
+from pctl.worker.cache import Cache
+from pctl.worker.work import Pretrained
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """As a row of `pctl results`."""
+
+    labels: list[str]
+    scores: dict[str, float]
+    status: str
+
+
+class Predictor:
+    """All the model's members, loaded."""
+
+    def __init__(self, store: Store, settings: Settings, model: Model, precision: Precision = "auto") -> None:
+        self.model = model
+        cache = Cache(store, settings)
+        self._members = [_open(member, cache, settings, precision) for member in model.members]
+        cache.trim()
+
+    def predict(
+        self, texts: Iterable[str | None], *, threshold: float | None = None, reads: Reads | None = None
+    ) -> list[Prediction]:
+        if isinstance(texts, str):
+            raise InputError("predict takes a list of texts. Put a single text in a list.")
+        cleaned = [clean_text(as_string(text) or "") for text in texts]
+        if any(len(text) > limits.TEXT_CHARACTERS for text in cleaned):
+            raise InputError(f"A text has more than {limits.TEXT_CHARACTERS:,} characters. Split it.")
+        statuses = screened(cleaned, [OK if text else EMPTY for text in cleaned], reads or self.model.reads)
+        readable = [text for text, status in zip(cleaned, statuses, strict=True) if status == OK]
+        names = self.model.labels.names
+        ballots = [each.score(readable)[:, [each.labels.index(name) for name in names]] for each in self._members]
+        votes = iter(reported(soft_vote(ballots, [member.weight for member in self.model.members])))
+        predictions = []
+        for status in statuses:
+            if status != OK or np.isnan(scores := next(votes)).any():
+                predictions.append(Prediction([], {}, LLM_FAILED if status == OK else status))
+                continue
+            given = given_labels(scores, self.model.threshold if threshold is None else threshold)
+            labels = [name for name, is_given in zip(names, given, strict=True) if is_given]
+            predictions.append(Prediction(labels, dict(zip(names, scores.tolist(), strict=True)), OK))
+        return predictions
+
+
+def _open(member: Member, cache: Cache, settings: Settings, precision: Precision) -> members.Member:
+    folder: Path = cache.fetch(cast(Stored, member.files))
+    base: Pretrained | None = member.base and cache.pretrained(member.base)
+    return members.load_member(folder, base=base, precision=precision, llm=settings.llm)
