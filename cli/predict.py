@@ -43,7 +43,7 @@ def predict(
     model = models.find(context.store, reference)
     if not texts and sys.stdin.isatty():
         raise InputError("Give a text to label, or pipe in some lines.")
-    texts = texts or [line.rstrip("\r\n") for line in click.get_text_stream("stdin", "utf-8-sig", "replace")]
+    texts = texts or [line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer.read().splitlines()]
     os.environ.update(QUIET_LIBRARIES | dict(os.environ))
     from pctl.worker.predictor import Predictor
 

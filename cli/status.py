@@ -5,7 +5,7 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 import click
-from rich.console import Group
+from rich.console import Group, RenderableType
 
 from pctl.cli import views
 from pctl.cli.context import Context, complete_job, example, json_option, pass_context
@@ -65,7 +65,7 @@ class _Board:
 
     def view(self) -> Group:
         if self._job_id:
-            parts = [*views.job_view(self._detailed(self._job_id), every_task=True)]
+            parts: list[RenderableType] = [*views.job_view(self._detailed(self._job_id), every_task=True)]
             parts += map(views.line, self.journals[self._job_id].job.notes)
         else:
             listed = self._listed()

@@ -10,7 +10,7 @@ Each `member-N` folder is a standard transformers classifier, or holds a T5's pe
 prepare a text for it: `lowercase`, and `collapse_whitespace` to single spaces. Take the sigmoid of each member's
 logits, and the weighted mean over the members. `pctl models import FOLDER --name NAME` takes the model back.
 
-A label is a guess about a text's wording. It says nothing of whether the text is true, and a meme's picture is not seen.
+A label is a guess about a text's wording. It says nothing of whether the text is true, and no picture is seen.
 """
 
 

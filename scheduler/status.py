@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from pctl.scheduler import attempts, jobs, slots
+from pctl.scheduler.attempts import Beat
 from pctl.scheduler.journal import Journal, Mark
 from pctl.shared.job import State
 from pctl.shared.settings import Settings
@@ -27,7 +28,7 @@ class TaskStatus:
     seconds: float
     cause: str | None = None
     """Why its latest attempt did not finish."""
-    progress: attempts.Beat | None = None
+    progress: Beat | None = None
 
 
 @dataclass(kw_only=True)

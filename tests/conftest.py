@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pctl.shared.store import open_store
+
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile("pctl", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -79,3 +81,15 @@ def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip("the real corpora are not in ../shared/data, and their terms keep them out of the repository")
     return REAL_DATA
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path):
+    return open_store(request.getfixturevalue("s3_url") if request.param == "s3" else str(tmp_path / "store"))
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tmp_path_factory):
+    from tests.tiny import tiny_encoder
+
+    return tiny_encoder(tmp_path_factory.mktemp("bases") / "tiny")

@@ -104,3 +104,7 @@ _CONFIGS = {
     },
     "modernbert": {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3},
 }
+
+
+def quick_options(settings=QUICK):
+    return [part for name, value in settings.items() for part in ("--set", f"{name}={value}")]

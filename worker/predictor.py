@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -20,7 +19,6 @@ from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
 from pctl.shared.voting import screened, soft_vote
 from pctl.worker import members
 from pctl.worker.cache import Cache
-from pctl.worker.work import Pretrained
 
 
 @dataclass(frozen=True)
@@ -66,6 +64,6 @@ class Predictor:
 
 
 def _open(member: Member, cache: Cache, settings: Settings, precision: Precision) -> members.Member:
-    folder: Path = cache.fetch(cast(Stored, member.files))
-    base: Pretrained | None = member.base and cache.pretrained(member.base)
+    folder = cache.fetch(cast(Stored, member.files))
+    base = cache.pretrained(member.base) if member.base else None
     return members.load_member(folder, base=base, precision=precision, llm=settings.llm)

@@ -130,7 +130,7 @@ class _Plan:
         lora = self.graph.add(
             "lora", params, {"base": base, "rows": self._rows(self.labelled, made, title, aside)}, title
         )
-        inputs = {"base": base, "lora": lora, "rows": self.graph.table(aside)}
+        inputs: dict[str, Source] = {"base": base, "lora": lora, "rows": self.graph.table(aside)}
         files = self.graph.add("prompt_tune", {"settings": self.recipe.prompt_tune, "seed": seed}, inputs, title)
         return Member.model_validate({"title": title, "kind": "t5", "files": files, "base": base})
 

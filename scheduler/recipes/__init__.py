@@ -59,10 +59,10 @@ class Recipe(Spec):
         """Apply `--set KEY=VALUE`. A key without a dot is the recipe's own, or else that of the main stages."""
         values = self.model_dump()
         for assignment in assignments:
-            key, equals, text = (part.strip() for part in assignment.partition("="))
+            key, equals, text = assignment.partition("=")
             if not equals:
                 raise InputError(f"--set {assignment} has no value. Write it as --set KEY=VALUE.")
-            for *tables, name in _paths(key, values, main_stages):
+            for *tables, name in _paths(key.strip(), values, main_stages):
                 table = values
                 for part in tables:
                     table = table[part]

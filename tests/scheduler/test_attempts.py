@@ -1,0 +1,63 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from pctl.scheduler import attempts
+from pctl.scheduler.attempts import Beat, End, Exhausted
+from pctl.scheduler.locks import holding
+from tests.scheduler.graphs import SETTINGS
+from tests.system import until
+
+PATIENT = replace(SETTINGS, silence=600)
+
+
+def claim(store, allowance="first", settings=PATIENT):
+    return attempts.claim(store, settings, "key", "worker", allowance)
+
+
+def test_one_of_many_workers_gets_a_task(store):
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(claim, [store] * 8), key=bool) == [None] * 7 + [1]
+
+
+def test_three_failures_exhaust_one_allowance_and_no_other(store):
+    for number in (1, 2, 3):
+        assert claim(store) == number
+        attempts.end(store, "key", number, End(outcome="failed", cause=f"cause {number}"))
+    assert claim(store) == Exhausted(3, "cause 3")
+    assert claim(store, "after a retry") == 4
+
+
+def test_a_failure_that_a_retry_cannot_help_is_final(store):
+    attempts.end(store, "key", claim(store), End(outcome="failed", cause="NaN", retryable=False))
+    assert claim(store) == Exhausted(1, "NaN")
+
+
+def test_clean_shutdowns_cost_no_attempt(store):
+    for _ in range(4):
+        attempts.end(store, "key", claim(store), End(outcome="released"))
+    assert claim(store) == 5
+
+
+def test_a_silent_attempt_is_taken_over_and_counted(store):
+    attempts.beat(store, "key", claim(store), Beat(worker="worker"))
+    assert attempts.running(store, PATIENT) == {"key": 1}
+    assert until(lambda: claim(store, settings=SETTINGS)) == 2
+    assert "fell silent" in attempts.ending(store, "key", 1).cause
+    assert attempts.running(store, PATIENT) == {}
+
+
+def test_gc_waits_for_every_submit_and_submits_do_not_wait_for_each_other(store):
+    order, brisk = [], replace(SETTINGS, silence=8)
+
+    def collect():
+        with holding(store, brisk, "gc"):
+            order.append("gc")
+
+    with holding(store, brisk, "submit"), holding(store, brisk, "submit"):
+        (collector := threading.Thread(target=collect)).start()
+        collector.join(1)
+        order.append("submit")
+    collector.join()
+    assert order == ["submit", "gc"]
+    assert store.list("locks") == []

@@ -1,0 +1,34 @@
+import pytest
+
+from pctl.shared.errors import InputError
+from pctl.shared.settings import Settings
+
+
+def test_secrets_are_masked_wherever_they_stand():
+    secrets = {"PCTL_LLM_KEY": "sk-0123456789", "AWS_SECRET_ACCESS_KEY": "aws/secret+key"}
+    settings = Settings.from_environment(secrets | {"PCTL_BROKER": "rediss://me:p%40ss-word@host:1/0"})
+    text = f"{settings.broker} refused p@ss-word, sk-0123456789, aws/secret+key and https://u:other@example.org/"
+    assert settings.mask(text) == "rediss://me:***@host:1/0 refused ***, ***, *** and https://u:***@example.org/"
+    assert not any(secret in repr(settings) for secret in ("p%40ss", *secrets.values()))
+
+
+def test_a_placeholder_key_does_not_blot_out_parts_of_words():
+    assert Settings.from_environment({"PCTL_LLM_KEY": "x"}).mask("the text") == "the text"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("PCTL_BROKER", "amqp://host"),
+        ("PCTL_STORE", "gs://bucket"),
+        ("PCTL_CACHE_GB", "nan"),
+        ("PCTL_SILENCE_SECONDS", "0"),
+    ],
+)
+def test_a_bad_setting_is_named(name, value):
+    with pytest.raises(InputError, match=name):
+        Settings.from_environment({name: value})
+
+
+def test_a_blank_setting_is_no_setting():
+    assert Settings.from_environment({"PCTL_BROKER": " "}).broker is None
