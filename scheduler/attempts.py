@@ -5,11 +5,15 @@ A claim is created before any work starts, so a task that kills its worker is co
 
 import time
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from pctl.shared.errors import DamagedError
 from pctl.shared.settings import Settings
 from pctl.shared.spec import Spec
 from pctl.shared.store import Store
+from pctl.shared.tasks import Result
 
 MAX_FAILURES = 3
 
@@ -48,27 +52,34 @@ class Exhausted(NamedTuple):
     cause: str
 
 
-def claim(store: Store, settings: Settings, key: str, worker: str, allowance: str) -> int | Exhausted | None:
-    """The number of the attempt that is now this worker's, or None if the task is in another's hands."""
+def claim(
+    store: Store, settings: Settings, key: str, worker: str, allowance: str, peers: Callable[[], set[str]]
+) -> int | Exhausted | None:
+    """The number of the attempt that is now this worker's, or None if the task is for another.
+
+    `peers` names the living workers that could run the task. A worker with a full disk or a dead GPU fails fast, and so
+    is always the idle one: it must leave what it has failed at to those that have not.
+    """
     last, is_open = _latest(store, key)
     if is_open and not _bury_if_silent(store, settings, key, last):
         return None
-    if exhausted := verdict(store, key, last, allowance):
+    failures = _failures(store, key, last, allowance)
+    if exhausted := _verdict(failures, last):
         return exhausted
+    failed = {name for name, _ in failures}
+    if worker in failed and peers() - failed:
+        return None
     mine = Claim(worker=worker, allowance=allowance, token=uuid.uuid4().hex)
     return last + 1 if store.create(_path(key, last + 1, "claim"), mine.encode()) else None
 
 
-def verdict(store: Store, key: str, last: int, allowance: str) -> Exhausted | None:
-    """Whether attempts 1 to `last` have used up the allowance."""
-    failures = []
-    for number in range(1, last + 1):
-        claimed, ended = store.read(_path(key, number, "claim"), Claim), ending(store, key, number)
-        if claimed and claimed.allowance == allowance and ended and ended.outcome == "failed":
-            failures.append(ended)
-    if len(failures) >= MAX_FAILURES or any(not failure.retryable for failure in failures):
-        return Exhausted(last, failures[-1].cause)
-    return None
+def is_exhausted(store: Store, key: str, last: int, allowance: str) -> bool:
+    return _verdict(_failures(store, key, last, allowance), last) is not None
+
+
+def rest_seconds(settings: Settings, failures_in_a_row: int) -> float:
+    """How long a worker takes no task after a failure that may pass, so that a short outage does not use up three."""
+    return settings.heartbeat * 3.0 ** min(failures_in_a_row - 1, 3)
 
 
 def end(store: Store, key: str, number: int, ended: End) -> None:
@@ -108,6 +119,22 @@ def read_log(store: Store, key: str, number: int) -> str:
     return (store.get(_path(key, number, "log")) or b"").decode()
 
 
+def _failures(store: Store, key: str, last: int, allowance: str) -> list[tuple[str, End]]:
+    """The failed attempts that count against the allowance, each with its worker."""
+    failures = []
+    for number in range(1, last + 1):
+        claimed, ended = store.read(_path(key, number, "claim"), Claim), ending(store, key, number)
+        if claimed and claimed.allowance == allowance and ended and ended.outcome == "failed":
+            failures.append((claimed.worker, ended))
+    return failures
+
+
+def _verdict(failures: list[tuple[str, End]], last: int) -> Exhausted | None:
+    if len(failures) >= MAX_FAILURES or any(not ended.retryable for _, ended in failures):
+        return Exhausted(last, failures[-1][1].cause)
+    return None
+
+
 def _latest(store: Store, key: str) -> tuple[int, bool]:
     """The number of the latest attempt, and whether it has yet to end."""
     names = {entry.name for entry in store.list(f"attempts/{key}")}
@@ -124,8 +151,11 @@ def _bury_if_silent(store: Store, settings: Settings, key: str, number: int) -> 
         return False
     # After an outage of the store every attempt looks silent, so give the living time to speak.
     time.sleep(2 * settings.heartbeat + 1)
-    if not is_silent() or store.get(f"results/{key}"):
+    if not is_silent():
         return False
+    with suppress(DamagedError):
+        if store.read(f"results/{key}", Result):  # It is silent because it has just finished.
+            return False
     claimed = store.read(_path(key, number, "claim"), Claim)
     cause = f"Its worker ({claimed.worker if claimed else 'unknown'}) fell silent: it was killed, frozen or cut off."
     end(store, key, number, End(outcome="failed", cause=cause))

@@ -24,7 +24,9 @@ class Garbage:
 
 def find_garbage(store: Store, keep_days: float, among: Container[str] | None = None) -> Garbage:
     """`among` limits the jobs that may go."""
-    now, unfinished = store.now(), jobs.open_rounds(store)
+    now, marked = store.now(), jobs.open_rounds(store)
+    # A retry that was interrupted may have marked a job as open, and then not begun its round.
+    unfinished = {job_id for job_id in marked if (each := jobs.OpenJobs(store).get(job_id)) and not each.ending}
     ended = {entry.name: entry.modified for entry in store.list("summaries")}
     listed = jobs.all_ids(store)
     oldest = now + 1 - keep_days * _DAY  # The store's clock may read up to a second early.

@@ -51,6 +51,7 @@ class Journal:
         self.round = Round(number=0, allowance="", local=False, found={})
         self.ending: Ending | None = None
         self.marks: dict[int, Mark] = {}
+        self.is_known = all(task.is_known for task in job.tasks)
         places = {task.key: index for index, task in enumerate(job.tasks)}
         self._needs = [[places[key] for key in task.needs] for task in job.tasks]
         self._lost: set[int] = set()  # Failed, or in need of a task that is lost.
@@ -94,9 +95,12 @@ class Journal:
         mark = self.marks.get(index)
         return mark is not None and mark.word in ("done", "reused")
 
-    def unsettled(self) -> list[int]:
+    def has_work_on(self, queues: Container[str]) -> bool:
+        """Ending the job is work for anyone."""
         with self._lock:
-            return [index for index in range(self._settled, len(self.job.tasks)) if not self._is_settled(index)]
+            tasks = self.job.tasks
+            left = (index for index in range(self._settled, len(tasks)) if not self._is_settled(index))
+            return self._settled == len(tasks) or any(tasks[index].queue in queues for index in left)
 
     def outcome(self) -> tuple[int, State | None]:
         """The round, and how it should end if nothing is left to run."""

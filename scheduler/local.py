@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from pctl.scheduler.journal import Journal
-from pctl.scheduler.slots import Slot, slots_for
+from pctl.scheduler.slots import Slot, slots_for, worker_environment
 from pctl.shared.settings import Settings
 from pctl.shared.spec import canonical, digest
 from pctl.shared.steps import STEPS
@@ -16,12 +16,13 @@ from pctl.shared.store import Store
 class LocalDispatch:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
+        self._slots = slots_for(settings)
         self._started: list[subprocess.Popen[bytes]] = []
 
     def send(self, journal: Journal) -> None:
         """Start the workers that the job needs, unless they run already."""
         self._started = [process for process in self._started if process.poll() is None]
-        for slot in slots_for(self._settings):
+        for slot in self._slots:
             if has_work(journal, slot) and take(lock := lock_for(self._store, self._settings, slot)):
                 lock.release()
                 self._start(slot, Path(lock.lock_file).with_suffix(".log"))
@@ -30,7 +31,7 @@ class LocalDispatch:
         with log.open("ab") as output:
             process = subprocess.Popen(
                 slot.command("--background"),
-                env=slot.environment(self._settings),
+                env=worker_environment(self._settings),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -41,10 +42,7 @@ class LocalDispatch:
 
 def has_work(journal: Journal, slot: Slot) -> bool:
     """Whether a background worker in this slot should stay for the job."""
-    if journal.ending or not journal.round.local or not all(task.is_known for task in journal.job.tasks):
-        return False
-    left = journal.unsettled()
-    return not left or any(journal.job.tasks[index].queue in slot.queues for index in left)
+    return not journal.ending and journal.round.local and journal.is_known and journal.has_work_on(slot.queues)
 
 
 def lock_for(store: Store, settings: Settings, slot: Slot) -> BaseFileLock:

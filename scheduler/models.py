@@ -1,11 +1,12 @@
 """The named models in a store. A version is created once, and its number is never used again."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import cast
 
 from pctl.scheduler import results
-from pctl.shared.errors import InputError
+from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.job import Job, Predictions
 from pctl.shared.model import Member, Model
 from pctl.shared.store import Store
@@ -52,8 +53,9 @@ def publish(store: Store, model: Model) -> Model:
     while True:
         versions = [int(entry.name) for entry in store.list(f"models/{model.name}") if entry.name.isdigit()]
         for version in reversed(versions if model.job else []):
-            if (earlier := read(store, f"{model.name}@{version}")).job == model.job:
-                return earlier
+            with suppress(DamagedError):
+                if (earlier := read(store, f"{model.name}@{version}")).job == model.job:
+                    return earlier
         new = model.model_copy(update={"version": max(versions, default=0) + 1, "created": datetime.now(UTC)})
         if store.create(_path(new.reference), new.encode()):
             return new

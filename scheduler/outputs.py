@@ -48,7 +48,8 @@ def tally(store: Store, job: Job) -> Tally:
     total = Tally()
     for task in job.tasks:
         if counts := reports[task.key].get("counts"):
-            total.counts.setdefault(task.step, Counter()).update(counts)
+            # Each gathering is of much the same rows, so their counts do not add up.
+            total.counts.setdefault(task.title if task.step == "gather" else task.step, Counter()).update(counts)
         if task.step == "score":
             total.precisions.add(reports[task.key]["precision"])
     for shard in job.predictions.shards if job.predictions else ():

@@ -13,7 +13,6 @@ def find(store: Store, key: str) -> Result | None:
     try:
         return store.read(_path(key), Result)
     except DamagedError:
-        store.delete(_path(key))
         return None
 
 
@@ -24,14 +23,21 @@ def require(store: Store, key: str) -> Result:
 
 
 def record(store: Store, key: str, result: Result) -> None:
-    """The first result stands."""
-    store.create(_path(key), result.encode())
+    """The first result stands, unless it is garbled."""
+    if not store.create(_path(key), result.encode()) and not find(store, key):
+        store.put(_path(key), result.encode())
 
 
 def void(store: Store, key: str) -> None:
     if result := find(store, key):
         attempts.end(store, key, result.attempt, attempts.End(outcome="voided"))
         store.delete(_path(key))
+
+
+def void_if_it_made(store: Store, damaged: Stored) -> None:
+    """So that a model's damaged member is trained again, not reused, unless that has been done already."""
+    if (result := find(store, damaged.owner)) and result.output.files == damaged.files:
+        void(store, damaged.owner)
 
 
 def pick(output: Output, result: Result) -> Stored:

@@ -6,10 +6,11 @@ import sys
 from collections.abc import Collection
 
 from pctl.shared import machine
-from pctl.shared.settings import Settings
+from pctl.shared.settings import QUIET_LIBRARIES, Settings
 from pctl.shared.spec import Spec
 from pctl.shared.steps import QUEUES, STEPS, Queue
 from pctl.shared.store import Store
+from pctl.shared.tasks import Task
 
 
 class Slot(Spec):
@@ -21,11 +22,15 @@ class Slot(Spec):
     def command(self, *flags: str) -> list[str]:
         return [sys.executable, "-P", "-m", "pctl.worker.serve", self.model_dump_json(), *flags]
 
-    def environment(self, settings: Settings) -> dict[str, str]:
-        # CELERY_BROKER_URL and its like would override the settings that pctl gives Celery.
-        inherited = {name: value for name, value in settings.environment.items() if not name.startswith("CELERY_")}
-        ours = {"PCTL_STORE": settings.store, "PCTL_CACHE": str(settings.cache), "CUDA_VISIBLE_DEVICES": self.gpu}
-        return {"OMP_NUM_THREADS": str(self.threads)} | inherited | ours
+    def step_environment(self, settings: Settings) -> dict[str, str]:
+        defaults = QUIET_LIBRARIES | {"OMP_NUM_THREADS": str(self.threads)}
+        return defaults | dict(settings.environment) | {"CUDA_VISIBLE_DEVICES": self.gpu}
+
+
+def worker_environment(settings: Settings) -> dict[str, str]:
+    # CELERY_BROKER_URL and its like would override the settings that pctl gives Celery.
+    inherited = {name: value for name, value in settings.environment.items() if not name.startswith("CELERY_")}
+    return inherited | {"PCTL_STORE": settings.store, "PCTL_CACHE": str(settings.cache)}
 
 
 class Presence(Spec):
@@ -36,6 +41,9 @@ class Presence(Spec):
     device: str
     steps: dict[str, int]
     """The version of each step that it can run."""
+
+    def can_run(self, task: Task) -> bool:
+        return task.queue in self.queues and self.steps.get(task.step) == task.version
 
 
 def slots_for(settings: Settings, queues: Collection[Queue] = QUEUES) -> list[Slot]:

@@ -81,10 +81,11 @@ def _task_status(journal: Journal, index: int, running: Mapping[str, int]) -> Ta
 
 def _waiting_for(journal: Journal, settings: Settings, waiting: list[Task], is_running: bool) -> str | None:
     workers = slots.living_workers(journal.store, settings) if waiting else []
-    for queue, step, version in dict.fromkeys((task.queue, task.step, task.version) for task in waiting):
+    for task in {task.step: task for task in waiting}.values():
+        queue, step, version = task.queue, task.step, task.version
         on_queue = [worker for worker in workers if queue in worker.queues]
-        if not any(worker.steps.get(step) == version for worker in on_queue):
-            if on_queue or not all(task.is_known for task in waiting):
+        if not any(worker.can_run(task) for worker in on_queue):
+            if on_queue or not journal.is_known:
                 return f"a worker with version {version} of the {step} step. Run one, or submit the job again"
             if queue == "llm" and not (journal.round.local and settings.llm):
                 return "a worker on the llm queue. Run `pctl worker` with PCTL_LLM_URL and PCTL_LLM_MODEL set"

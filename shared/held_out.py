@@ -1,8 +1,11 @@
 """Keeping the rows that a model is judged on out of what it learns from."""
 
+from itertools import compress
+
 import pyarrow as pa
 
 from pctl.shared.labels import fold
+from pctl.shared.tables.schemas import PSEUDO_LABELS
 
 
 def fingerprint(text: str) -> str:
@@ -12,11 +15,16 @@ def fingerprint(text: str) -> str:
 
 
 def without(rows: pa.Table, held_out: pa.Table) -> pa.Table:
-    """The TRAINING rows whose text is not in `held_out`, and that were not made from one that is."""
+    """The TRAINING rows whose text is not in `held_out`, and that were not made from a row that is."""
     texts = set(map(fingerprint, held_out["text"].to_pylist()))
     if not texts:
         return rows
+    ids, methods, sources = (rows[name].to_pylist() for name in ("id", "method", "source"))
     held = [fingerprint(text) in texts for text in rows["text"].to_pylist()]
-    ids = {id_ for id_, is_held in zip(rows["id"].to_pylist(), held, strict=True) if is_held}
-    kept = [not is_held and source not in ids for is_held, source in zip(held, rows["source"].to_pylist(), strict=True)]
+    # Ids are not unique across files. So a source is looked for among these rows first, and only then in `held_out`.
+    held_ids = set(compress(ids, held)) | (set(held_out["id"].to_pylist()) - set(ids))
+    kept = [
+        not is_held and (source not in held_ids or method == PSEUDO_LABELS)  # Those have their source's very text.
+        for is_held, method, source in zip(held, methods, sources, strict=True)
+    ]
     return rows.filter(pa.array(kept, pa.bool_()))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import platformdirs
 
@@ -51,6 +51,10 @@ class Settings:
         broker = env.get("PCTL_BROKER")
         if broker and not broker.startswith(("redis://", "rediss://")):
             raise InputError("PCTL_BROKER must start with redis:// or rediss://. Unset it to work on one machine.")
+        try:
+            _ = urlsplit(broker or "").port
+        except ValueError:  # Its message quotes a part of the password.
+            raise InputError("PCTL_BROKER is not a valid URL. Percent-encode its password, as %2F for /.") from None
         if "://" in store and not store.startswith("s3://"):
             raise InputError("PCTL_STORE must be a folder or s3://bucket/prefix.")
         url, model = env.get("PCTL_LLM_URL"), env.get("PCTL_LLM_MODEL")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import JsonValue
+from pydantic import ConfigDict, JsonValue
 
 from pctl.shared.files import FileName, Stored
 from pctl.shared.spec import Spec, canonical, digest
@@ -58,6 +58,8 @@ class Task(Spec):
 
 
 class Result(Spec):
+    model_config = ConfigDict(extra="ignore")  # A later version of pctl may say more.
+
     output: Stored
     inputs: dict[str, str]
     """The hash of each input that another task made. The result is good only while they hold."""

@@ -13,6 +13,7 @@ from pctl.shared import files
 from pctl.shared.errors import DamagedError, PctlError
 from pctl.shared.files import Stored
 from pctl.shared.settings import Settings
+from pctl.shared.spec import canonical, digest
 from pctl.shared.store import Store
 from pctl.shared.tasks import HubModel, Result, Task
 from pctl.worker.cache import Cache
@@ -77,7 +78,8 @@ class Attempt:
         self.process.kill()
 
     def _work(self, folder: Path, heart: Heartbeat) -> End | None:
-        kept = Kept(self.store, self.task.key)
+        # A checkpoint holds only for the inputs that it was made from, which may since have been made again.
+        kept = Kept(self.store, f"{self.task.key}/{digest(canonical(results.hashes(self.made)))[:12]}")
         try:
             order = self._order(folder, heart.log, kept.restore(folder / "kept") if self.number > 1 else {})
             if order.kept:

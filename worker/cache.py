@@ -15,7 +15,7 @@ from pctl.shared.store import Store
 from pctl.shared.tasks import HubModel
 from pctl.worker.work import Pretrained
 
-_ABANDONED_SECONDS = 6 * 3600
+_ABANDONED_SECONDS = 1800  # An attempt touches its folder at each heartbeat, but a download for `predict` does not.
 _TRIM_SECONDS = 30
 
 

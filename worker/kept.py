@@ -10,8 +10,8 @@ from pctl.shared.store import Store
 
 
 class Kept:
-    def __init__(self, store: Store, key: str) -> None:
-        self._store, self._folder = store, f"kept/{key}"
+    def __init__(self, store: Store, folder: str) -> None:
+        self._store, self._folder = store, f"kept/{folder}"
         self._stored: defaultdict[str, set[str]] = defaultdict(set)  # By file name, the keys of its versions.
         self._waiting: dict[str, Path] = {}
         self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)

@@ -2,17 +2,19 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from pctl.scheduler import attempts, jobs, results, slots
-from pctl.scheduler.attempts import Exhausted
+from pctl.scheduler.attempts import End, Exhausted
 from pctl.scheduler.dispatch import Dispatch, advance
 from pctl.scheduler.journal import Journal, Mark, Round
 from pctl.shared.errors import DamagedError, PctlError
 from pctl.shared.files import Stored
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
+from pctl.shared.tasks import Task
 from pctl.worker.attempt import Attempt
 from pctl.worker.cache import Cache
 from pctl.worker.step_process import StepProcess
@@ -23,12 +25,14 @@ _SHUTDOWN = "Its worker was shut down."
 
 
 class Runner:
-    def __init__(self, store: Store, settings: Settings, worker: slots.Presence, dispatch: Dispatch | None) -> None:
-        self._store, self._settings, self._worker, self._dispatch = store, settings, worker, dispatch
+    def __init__(self, store: Store, settings: Settings, slot: slots.Slot, dispatch: Dispatch | None) -> None:
+        self._store, self._settings, self._worker = store, settings, slots.presence(slot)
         self.open_jobs = jobs.OpenJobs(store)
         self.stopping = False
-        self._cache, self._process = Cache(store, settings), StepProcess(settings)
+        self._dispatch = dispatch
+        self._cache, self._process = Cache(store, settings), StepProcess(slot.step_environment(settings))
         self._attempt: Attempt | None = None
+        self._failures_in_a_row, self._rest_until = 0, 0.0
 
     def run(self, job_id: str, index: int) -> bool:
         """Settle the task if it is ready and nobody else has it, and say whether anything came of that."""
@@ -39,6 +43,8 @@ class Runner:
             current = journal.round
             if journal.is_ready(index) and journal.job.tasks[index].is_known and self._settle(journal, current, index):
                 advance(journal.refresh(), self._settings, self._dispatch)
+                while time.monotonic() < self._rest_until and not self.stopping:
+                    time.sleep(0.1)
                 return True
         return False
 
@@ -101,7 +107,9 @@ class Runner:
                 journal.mark(current.number, index, jobs.mark_for(result, journal.job))
                 return True
             results.void(self._store, task.key)
-        claimed = attempts.claim(self._store, self._settings, task.key, self._worker.name, current.allowance)
+        claimed = attempts.claim(
+            self._store, self._settings, task.key, self._worker.name, current.allowance, lambda: self._peers(task)
+        )
         if isinstance(claimed, Exhausted):
             journal.mark(current.number, index, Mark("failed", claimed.attempts), claimed.cause)
         elif claimed:
@@ -127,21 +135,32 @@ class Runner:
         ended = attempt.run()
         self._attempt = None
         log.info("%s: %s", name, f"{ended.outcome}. {ended.cause}" if ended else f"done in {attempt.seconds:.1f} s")
-        if not ended:
+        if ended:
+            self._account_for(attempt, ended, journal, current, index)
+        else:
+            self._failures_in_a_row = 0
             journal.mark(current.number, index, Mark("done", number, attempt.seconds))
             attempts.stop_beating(self._store, task.key, number)
-            return
-        ours = {stored.owner for stored in made.values()}.intersection(attempt.damaged)
-        if foreign := set(attempt.damaged) - ours:
-            for owner in foreign:  # So that a model's damaged member is trained again, not reused.
-                results.void(self._store, owner)
-            cause = f"{ended.cause} Submit the job that made or uploaded it again, and then retry this one."
-            ended = attempts.End(outcome="failed", cause=cause, retryable=False)
+
+    def _account_for(self, attempt: Attempt, ended: End, journal: Journal, current: Round, index: int) -> None:
+        task, number = attempt.task, attempt.number
+        given = [each for each in task.inputs.values() if isinstance(each, Stored) and each.owner in attempt.damaged]
+        for stored in given:  # The job has no task that could make these again.
+            results.void_if_it_made(self._store, stored)
+        if given:
+            cause = f"{ended.cause} Submit the job that made or uploaded it again, and then this one."
+            ended = End(outcome="failed", cause=cause, retryable=False)
         attempts.end(self._store, task.key, number, ended)
-        exhausted = attempts.verdict(self._store, task.key, number, current.allowance)
-        if ours and not exhausted:
-            jobs.repair(journal, self._settings, current, ours)
+        exhausted = attempts.is_exhausted(self._store, task.key, number, current.allowance)
+        if attempt.damaged and not exhausted:
+            jobs.repair(journal, self._settings, current, attempt.damaged)
+        elif ended.outcome == "failed" and not exhausted:
+            self._failures_in_a_row += 1
+            self._rest_until = time.monotonic() + attempts.rest_seconds(self._settings, self._failures_in_a_row)
         journal.mark(current.number, index, Mark("failed" if exhausted else "unfinished", number), ended.cause)
+
+    def _peers(self, task: Task) -> set[str]:
+        return {worker.name for worker in slots.living_workers(self._store, self._settings) if worker.can_run(task)}
 
     def _unwanted(self, journal: Journal, key: str) -> str | None:
         """A task runs while any job still wants it."""

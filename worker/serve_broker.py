@@ -16,7 +16,6 @@ from pctl.worker.runner import Runner
 
 def serve(store: Store, settings: Settings, slot: slots.Slot) -> None:
     app = broker.celery_app(settings, timeout=10)
-    worker = slots.presence(slot)
     shutdown_heard, shutdown_said = os.pipe()
     serving = ExitStack()
     runner: Runner
@@ -24,7 +23,7 @@ def serve(store: Store, settings: Settings, slot: slots.Slot) -> None:
     def start_runner(**_: Any) -> None:
         nonlocal runner
         own = open_store(settings.store, WORKER_PATIENCE)  # Connections do not survive a fork.
-        runner = Runner(own, settings, worker, broker.BrokerDispatch(own, settings))
+        runner = Runner(own, settings, slot, broker.BrokerDispatch(own, settings))
         serving.enter_context(runner.serving())
         threading.Thread(target=stop_when_told, daemon=True).start()
 

@@ -14,7 +14,8 @@ _IDLE_SECONDS = 0.2
 
 
 def serve(store: Store, settings: Settings, slot: slots.Slot, *, background: bool) -> None:
-    runner = Runner(store, settings, slots.presence(slot), dispatch=None)
+    # A repair can give work to a slot whose background worker has left.
+    runner = Runner(store, settings, slot, local.LocalDispatch(store, settings) if background else None)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: runner.stop())
 

@@ -4,27 +4,25 @@ import json
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from pctl.shared.settings import QUIET_LIBRARIES, Settings
 from pctl.worker.child import Order
 
 
 class StepProcess:
-    def __init__(self, settings: Settings) -> None:
-        self._environment = QUIET_LIBRARIES | dict(settings.environment)
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, order: Order) -> Iterator[dict[str, Any]]:
         """The step's events. The last is `done` or `failed`."""
-        if not self._process or self._process.poll() is not None:
-            command = [sys.executable, "-P", "-u", "-m", "pctl.worker.child"]
-            self._process = subprocess.Popen(
-                command, env=self._environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-            )
         process = self._process
+        if not process or process.poll() is not None:
+            command = [sys.executable, "-P", "-u", "-m", "pctl.worker.child"]
+            process = subprocess.Popen(command, env=self._environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self._process = process
         assert process.stdin
         assert process.stdout
         with suppress(BrokenPipeError):
@@ -43,10 +41,10 @@ class StepProcess:
         yield event
 
     def kill(self) -> None:
-        """Any thread may call it."""
-        if process := self._process:
+        """Any thread may call it, and a signal handler, so it must not wait: `Popen.wait` takes a lock."""
+        process, self._process = self._process, None
+        if process:
             process.kill()
-            process.wait()
 
 
 def _obituary(status: int) -> str:

@@ -6,7 +6,7 @@ import subprocess
 import threading
 from collections.abc import Sequence
 
-from pctl.scheduler.slots import Slot
+from pctl.scheduler.slots import Slot, worker_environment
 from pctl.shared.settings import Settings
 
 _RESTART_SECONDS = 3
@@ -18,7 +18,9 @@ def supervise(settings: Settings, slots: Sequence[Slot]) -> None:
 
     def start(slot: Slot) -> subprocess.Popen[bytes]:
         # In a group of its own, a slot hears Ctrl-C once, from us. Twice would make Celery drop its task.
-        return subprocess.Popen(slot.command(), env=slot.environment(settings), stdin=subprocess.PIPE, process_group=0)
+        return subprocess.Popen(
+            slot.command(), env=worker_environment(settings), stdin=subprocess.PIPE, process_group=0
+        )
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

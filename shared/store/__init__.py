@@ -1,5 +1,6 @@
 """The store, a folder or an S3 prefix, is the only truth. docs/architecture.md describes what lies where."""
 
+import re
 import uuid
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from pydantic import ConfigDict
 
 from pctl.shared.errors import InputError
 from pctl.shared.spec import Spec
-from pctl.shared.store.base import Entry, Store
+from pctl.shared.store.base import FOLDERS, Entry, Store
 from pctl.shared.store.folder import FolderStore
 
 __all__ = ["Entry", "Store", "check_create", "open_store"]
@@ -61,6 +62,7 @@ def check_create(store: Store) -> None:
 
 def _check_unused(store: Store) -> None:
     """`gc` deletes what it does not know below these folders, so they must not hold the user's own files."""
-    for folder in ("files", "results", "jobs", "models", "kept", "attempts", "journals", "workers"):
-        if store.list(folder) and store.get(_FORMAT) is None:
+    for folder in FOLDERS:
+        found = [entry for entry in store.list(folder) if not re.fullmatch("[0-9a-f]{32}", entry.name)]  # Not a probe.
+        if found and store.get(_FORMAT) is None:
             raise InputError(f"{store.url} holds {folder}/ but is not a pctl store. Set PCTL_STORE to an empty place.")

@@ -12,6 +12,13 @@ from pctl.shared.spec import Spec
 
 _KEY = re.compile(r"\w[\w.@-]*(/\w[\w.@-]*)*", re.ASCII)
 
+FOLDERS = (
+    *("jobs", "summaries", "journals", "open"),
+    *("results", "attempts", "kept", "files"),
+    *("beats", "workers", "locks", "probes", "models"),
+)
+"""All that pctl writes to, and so all that `gc` may delete from."""
+
 Record = TypeVar("Record", bound=Spec)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pctl.shared.errors import UnavailableError
-from pctl.shared.store.base import Entry, Store, inside
+from pctl.shared.store.base import FOLDERS, Entry, Store, inside
 
 
 class FolderStore(Store):
@@ -62,7 +62,7 @@ class FolderStore(Store):
             for draft in _walk(str(self._drafts), "", ""):
                 if draft.modified < before:
                     (self._drafts / draft.name).unlink(missing_ok=True)
-            for folder in self._root.glob("*/*/"):
+            for folder in [folder for name in FOLDERS for folder in self._root.glob(f"{name}/*/")]:
                 with suppress(OSError):  # It is not empty.
                     if folder.stat().st_mtime < before:
                         folder.rmdir()

@@ -47,7 +47,10 @@ class S3Store(Store):
             request_checksum_calculation="when_required",  # The newer default breaks older S3-compatible servers.
             response_checksum_validation="when_required",
         )
-        self._s3 = self._call(lambda: boto3.Session().client("s3", config=config))
+        try:
+            self._s3 = self._call(lambda: boto3.Session().client("s3", config=config))
+        except ValueError as error:
+            raise InputError(f"{error}. AWS_ENDPOINT_URL must start with http:// or https://.") from None
 
     def get(self, key: str) -> bytes | None:
         return self._call_unless("NoSuchKey", lambda: self._s3.get_object(**self._at(key))["Body"].read())

@@ -12,6 +12,8 @@ DAMAGED = "damaged"
 NOT_ENGLISH = "not_english"
 LLM_FAILED = "llm_failed"
 
+PSEUDO_LABELS = "pseudo-labels"
+
 SHARD = pa.schema([("id", pa.string()), ("text", pa.string()), ("status", pa.string())])
 """Rows to score. A row whose status is not `ok` keeps its place, and is given no scores.
 

@@ -28,6 +28,10 @@ def test_the_whole_ensemble_then_translation_and_augmenting_alone(anywhere, tiny
         command += [
             "--set",
             "pretrain.epochs=1",
+            "--set",
+            "prior_bias=true",
+            "--set",
+            "warmup=0.1",
             *(f"--{role}={system.write(f'{role}.jsonl', rows)}" for role, rows in data.items()),
         ]
         promised = system.json(*command, "--dry-run")["llm_calls"]

@@ -11,8 +11,15 @@ from tests.system import until
 PATIENT = replace(SETTINGS, silence=600)
 
 
-def claim(store, allowance="first", settings=PATIENT):
-    return attempts.claim(store, settings, "key", "worker", allowance)
+def claim(store, allowance="first", settings=PATIENT, worker="worker", peers=()):
+    return attempts.claim(store, settings, "key", worker, allowance, lambda: {worker, *peers})
+
+
+def test_a_worker_that_failed_at_a_task_leaves_it_to_one_that_has_not(store):
+    attempts.end(store, "key", claim(store, worker="sick", peers=["well"]), End(outcome="failed"))
+    assert claim(store, worker="sick", peers=["well"]) is None
+    attempts.end(store, "key", claim(store, worker="well", peers=["sick"]), End(outcome="failed"))
+    assert claim(store, worker="sick", peers=["well"]) == 3
 
 
 def test_one_of_many_workers_gets_a_task(store):

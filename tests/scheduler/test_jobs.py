@@ -69,7 +69,31 @@ def test_a_result_is_reused_only_while_its_inputs_are_the_same(store):
 def test_a_garbled_result_counts_as_none(store):
     complete(journal := submit(store, [[]]), 0)
     store.put(f"results/{journal.job.tasks[0].key}", b"{")
-    assert submit(store, [[]], "again").ready() == [0]
+    again = submit(store, [[]], "again")
+    assert again.ready() == [0]
+    complete(again, 0)
+    assert results.require(store, again.job.tasks[0].key).job == "again"
+
+
+def test_a_damaged_member_voids_its_result_only_until_it_is_trained_again(store):
+    complete(journal := submit(store, [[]]), 0)
+    key = journal.job.tasks[0].key
+    results.void_if_it_made(store, damaged := results.require(store, key).output)
+    complete(submit(store, [[]], "again"), 0, "different")
+    results.void_if_it_made(store, damaged)
+    assert results.require(store, key).job == "again"
+
+
+def test_an_unreadable_version_does_not_stop_the_next_from_being_published(store):
+    store.put("models/m/000001", b"{")
+    assert models.publish(store, model_of(Stored(owner="o", files={}), job="job")).version == 2
+
+
+def test_gc_frees_a_job_that_an_interrupted_retry_left_marked_as_open(store):
+    complete(submit(store, [[]]), 0)
+    store.put("open/job.0002", b"")
+    gc.collect(store, 0, gc.find_garbage(store, keep_days=0))
+    assert store.list("open") == store.list("jobs") == []
 
 
 def test_retry_takes_up_a_cancelled_job_where_it_was(store):

@@ -20,6 +20,7 @@ def test_a_placeholder_key_does_not_blot_out_parts_of_words():
     ("name", "value"),
     [
         ("PCTL_BROKER", "amqp://host"),
+        ("PCTL_BROKER", "redis://:s3cret/x@host:1/0"),
         ("PCTL_STORE", "gs://bucket"),
         ("PCTL_CACHE_GB", "nan"),
         ("PCTL_SILENCE_SECONDS", "0"),

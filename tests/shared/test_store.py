@@ -9,6 +9,7 @@ import pytest
 from pctl.shared import files
 from pctl.shared.errors import DamagedError, InputError, UnavailableError
 from pctl.shared.store import FORMAT_VERSION, Format, open_store
+from pctl.shared.store.base import FOLDERS
 
 
 def test_an_object_is_read_back_replaced_and_deleted(store):
@@ -94,8 +95,9 @@ def test_a_store_keeps_its_format_and_id_and_a_later_format_is_refused(store):
         open_store(store.url)
 
 
-def test_a_place_that_holds_the_users_own_files_is_not_taken_over(store):
-    store.put("mine/results/table.csv", b"precious")
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_place_that_holds_the_users_own_files_is_not_taken_over(store, folder):
+    store.put(f"mine/{folder}/table.csv", b"precious")
     with pytest.raises(InputError, match="not a pctl store"):
         open_store(f"{store.url}/mine")
 
@@ -119,3 +121,9 @@ def test_old_multipart_uploads_are_aborted_but_only_the_stores_own(s3_url, minio
     assert len(pending()) == 2
     store.abort_uploads(before=store.now() + 60)
     assert pending() == [f"{prefix}-other/files/a/b"]
+
+
+def test_an_endpoint_without_a_scheme_is_named(s3_url, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:1")
+    with pytest.raises(InputError, match="must start with http"):
+        open_store(s3_url)

@@ -40,3 +40,15 @@ def test_a_held_out_text_goes_in_any_spelling_and_takes_the_rows_made_from_it():
     rows = [("1", "STOP  the\nsteal!", None), ("2", "other", None), ("3", "halt the theft", "1"), ("4", "another", "2")]
     table = pa.Table.from_pylist([dict(zip(("id", "text", "source"), row, strict=True)) for row in rows], TRAINING)
     assert without(table, pa.table({"id": ["2"], "text": ["stop the steal"]}))["id"].to_pylist() == ["2", "4"]
+
+
+def test_rows_made_from_a_dev_row_go_even_if_that_row_is_not_among_them():
+    rows = [
+        ("a", "reworded", "paraphrase", "7"),
+        ("b", "unlabelled", "pseudo-labels", "7"),
+        ("c", "other", "synonyms", "8"),
+    ]
+    table = pa.Table.from_pylist(
+        [dict(zip(("id", "text", "method", "source"), row, strict=True)) for row in rows], TRAINING
+    )
+    assert without(table, pa.table({"id": ["7"], "text": ["a dev text"]}))["id"].to_pylist() == ["b", "c"]

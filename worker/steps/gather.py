@@ -12,4 +12,5 @@ def run(work: Work) -> Report:
     rows = pa.concat_tables(pq.read_table(path) for path in work.numbered("rows"))
     kept = without(rows, pq.read_table(work.inputs["held_out"])) if "held_out" in work.inputs else rows
     pq.write_table(kept, work.out / ROWS_FILE)
-    return {"rows": kept.num_rows, "held_out": rows.num_rows - kept.num_rows}
+    held = rows.num_rows - kept.num_rows
+    return {"rows": kept.num_rows, "counts": {"rows_held_out": held} if held else {}}

@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 
 from pctl.shared.metrics import label_sets
 from pctl.shared.tables.ballots import probabilities
-from pctl.shared.tables.schemas import OK
+from pctl.shared.tables.schemas import OK, PSEUDO_LABELS
 from pctl.worker.new_rows import write_new_rows
 from pctl.worker.work import Report, Work
 
@@ -21,5 +21,5 @@ def run(work: Work) -> Report:
         for row, names, status in zip(shard.to_pylist(), given, votes["status"].to_pylist(), strict=True)
         if status == OK
     ]
-    written = write_new_rows(work.out, "pseudo-labels", made)
+    written = write_new_rows(work.out, PSEUDO_LABELS, made)
     return {"counts": {"pseudo_labelled_rows": written, "rows_not_pseudo_labelled": shard.num_rows - written}}
