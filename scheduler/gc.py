@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from pctl.scheduler import jobs, models
 from pctl.shared.files import Stored
@@ -56,7 +57,8 @@ def collect(store: Store, keep_days: float, shown: Garbage) -> int:
     sizes = {
         key: size for key, size in find_garbage(store, keep_days, among=shown.jobs).sizes.items() if key in shown.sizes
     }
-    store.delete(*sizes)
+    for _, keys in groupby(sizes, lambda key: key.partition("/")[0]):  # One call may delete in any order.
+        store.delete(*keys)
     store.abort_uploads(before=store.now() - _DAY)
     return sum(sizes.values())
 

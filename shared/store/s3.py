@@ -3,6 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,7 +18,7 @@ from pctl.shared.errors import InputError, UnavailableError
 from pctl.shared.store.base import Entry, Store, inside
 
 if TYPE_CHECKING:
-    from mypy_boto3_s3.type_defs import DeleteTypeDef, ObjectTypeDef
+    from mypy_boto3_s3.type_defs import ObjectTypeDef
 
 T = TypeVar("T")
 
@@ -78,16 +79,13 @@ class S3Store(Store):
         return self._download(self._prefix + inside(key), path)
 
     def delete(self, *keys: str) -> None:
-        def delete_batch(batch: "DeleteTypeDef") -> None:
-            for error in self._call(lambda: self._s3.delete_objects(Bucket=self._bucket, Delete=batch)).get(
-                "Errors", []
-            ):
-                raise UnavailableError(f"The store {self.url} did not delete {error['Key']}: {error['Message']}")
+        """One by one, because DeleteObjects always carries a checksum that older servers refuse."""
 
-        for start in range(0, len(keys), 1000):
-            delete_batch(
-                {"Objects": [{"Key": self._at(key)["Key"]} for key in keys[start : start + 1000]], "Quiet": True}
-            )
+        def delete_one(key: str) -> None:
+            self._call(lambda: self._s3.delete_object(**self._at(key)))
+
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(delete_one, keys))
 
     def list(self, folder: str, after: str = "") -> list[Entry]:
         prefix = f"{self._prefix}{inside(folder)}/"

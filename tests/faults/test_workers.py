@@ -35,11 +35,11 @@ def test_scoring_survives_its_worker_and_pays_for_no_reply_twice(cluster, llm, h
     cluster.start("worker")
     llm.until_holding(2)
     wake()
+    until(lambda: how == "killed" or "released" in first.log.read_text())
     llm.gate.set()
     assert outcome(cluster, job) == calm(rows)
     assert len(llm.asked()) == len(rows) + 1
     assert sorted(task.attempts for task in cluster.tasks(job, "zero_shot")) == [1, 1, 2]
-    assert ("Released" in cluster.run("logs", job).stdout) or how != "terminated"
 
 
 @pytest.mark.parametrize("how", HARMS)
