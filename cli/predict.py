@@ -15,7 +15,7 @@ from pctl.shared.member import Precision, Reads
 from pctl.shared.settings import QUIET_LIBRARIES
 
 _WHY_NOT = {
-    "ok": "No technique found.",
+    "ok": "No label applies.",
     "empty": "The text is empty.",
     "not_english": "Not scored: this is not English. Use `pctl submit score --translate`, or a multilingual model.",
     "llm_failed": "Not scored: the LLM gave no usable reply.",

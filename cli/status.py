@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from pctl.cli import views
 from pctl.cli.context import Context, complete_job, example, json_option, pass_context
 from pctl.cli.terminal import console, print_json
-from pctl.scheduler import jobs, slots
+from pctl.scheduler import jobs, models, slots
 from pctl.scheduler.dispatch import advance, dispatch_for
 from pctl.scheduler.journal import Journal
 from pctl.scheduler.status import JobStatus, job_status
@@ -66,7 +66,10 @@ class _Board:
     def view(self) -> Group:
         if self._job_id:
             parts: list[RenderableType] = [*views.job_view(self._detailed(self._job_id), every_task=True)]
-            parts += map(views.line, self.journals[self._job_id].job.notes)
+            journal = self.journals[self._job_id]
+            if journal.ending and journal.ending.model:
+                parts += ["", *views.evaluation_view(models.read(self._store, journal.ending.model))]
+            parts += map(views.line, journal.job.notes)
         else:
             listed = self._listed()
             parts = [*views.jobs_view(listed)] if listed else [views.line(f"There are no jobs in {self._store.url}.")]

@@ -18,7 +18,7 @@ from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.status import job_status
 from pctl.shared.errors import InputError
 from pctl.shared.job import Job
-from pctl.shared.model import LEAK_NOTE, Model
+from pctl.shared.model import Model
 from pctl.shared.tables.results import check_output
 
 _MOST_TASKS = 60
@@ -47,7 +47,7 @@ def carry_out(context: Context, manner: Manner, plan: Callable[[Graph], Job]) ->
     if not manner.as_json:
         say(job.id)
     for note in job.notes:
-        say(note, err=True) if not (waits and job.model and note == LEAK_NOTE) else None
+        say(note, err=True)
     set_going(context, journal)
     status = follow(context, journal) if waits else None
     if manner.as_json:

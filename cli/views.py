@@ -86,8 +86,6 @@ def evaluation_view(model: Model) -> Iterator[RenderableType]:
     if model.evaluation:
         headers = [f"~On {model.evaluation['rows']} dev rows", ">Hierarchical F1", ">Micro F1", ">Macro F1"]
         yield table(headers, model.dev_scores())
-    if model.leaky:
-        yield line(LEAK_NOTE)
 
 
 def model_view(model: Model) -> Iterator[RenderableType]:
@@ -97,7 +95,7 @@ def model_view(model: Model) -> Iterator[RenderableType]:
         f"It reads {model.reads}, and gives each of {len(model.labels.names)} labels from {model.threshold} up.\n"
     )
     yield table(["~Member", "Kind", ">Weight"], [(each.title, each.kind, f"{each.weight:g}") for each in model.members])
-    yield Group("", *evaluation_view(model))
+    yield Group("", *evaluation_view(model), line(LEAK_NOTE * model.leaky))
     if model.data:
         yield table(["Data", "~File", ">Rows"], [(file.role, file.name, file.rows) for file in model.data])
     stages = [(name, values) for name, values in model.recipe.items() if isinstance(values, dict)]

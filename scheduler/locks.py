@@ -1,6 +1,5 @@
 """Keeps `gc` from deleting a file or a result that a submit is about to rely on. Running jobs need no lock."""
 
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 from pctl.shared.errors import UnavailableError
+from pctl.shared.repeating import repeating
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
 
@@ -20,16 +20,14 @@ def holding(store: Store, settings: Settings, side: Literal["submit", "gc"]) -> 
     A holder that dies is forgotten once it has been silent for as long as a dead attempt.
     """
     key = f"locks/{side}.{uuid.uuid4().hex}"
-    released = threading.Event()
 
     def is_contested() -> bool:
         others = [entry for entry in store.list("locks") if not entry.name.startswith(side)]
         return any(entry.modified > store.now() - settings.silence for entry in others)
 
     def renew() -> None:
-        while not released.wait(settings.heartbeat):
-            with suppress(UnavailableError):
-                store.put(key, b"")
+        with suppress(UnavailableError):
+            store.put(key, b"")
 
     store.put(key, b"")
     while is_contested():
@@ -37,11 +35,8 @@ def holding(store: Store, settings: Settings, side: Literal["submit", "gc"]) -> 
             store.delete(key)
         time.sleep(settings.heartbeat / 4)
         store.put(key, b"")
-    renewing = threading.Thread(target=renew, daemon=True)
-    renewing.start()
     try:
-        yield
+        with repeating(renew, settings.heartbeat):
+            yield
     finally:
-        released.set()
-        renewing.join()
         store.delete(key)

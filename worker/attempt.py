@@ -49,8 +49,8 @@ class Attempt:
             heart = Heartbeat(self.store, self.settings, self.task.key, self.number, self.worker, folder / "log")
             heart.note(f"Started on {self.worker}.")
             try:
-                heart.start(lambda: self._look_around(folder))
-                ended = self._work(folder, heart)
+                with heart.beating(lambda: self._look_around(folder)):
+                    ended = self._work(folder, heart)
             except DamagedError as error:
                 self.damaged = error.owners
                 ended = End(outcome="failed", cause=str(error))
@@ -61,8 +61,6 @@ class Attempt:
             except Exception as error:
                 heart.note(traceback.format_exc())
                 ended = End(outcome="failed", cause=f"{type(error).__name__}: {error}")
-            finally:
-                heart.stop()
             if ended:
                 self.process.kill()  # A failure may have left the device or a library in a bad state.
                 heart.note(f"{ended.outcome.capitalize()}: {ended.cause}")

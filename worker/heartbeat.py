@@ -1,13 +1,13 @@
 """While an attempt runs: say that it lives, store its log, and stop it when it is no longer wanted."""
 
-import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pctl.scheduler import attempts
 from pctl.shared.errors import PctlError
+from pctl.shared.repeating import repeating
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
 
@@ -23,30 +23,23 @@ class Heartbeat:
         self._began = self._noted = time.monotonic()
         self._first: tuple[float, int] | None = None
         self._stored_log = ""
-        self._over = threading.Event()
-        self._thread: threading.Thread | None = None
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def start(self, on_beat: Callable[[], None]) -> None:
-        def keep_beating() -> None:
-            while not self._over.wait(self._settings.heartbeat):
-                with suppress(PctlError, OSError):
-                    attempts.beat(self._store, *self._attempt, self._beat.model_copy(update={"seconds": self.seconds}))
-                    self.store_log()
-                with suppress(PctlError, OSError):  # Even with no room to write, a cancel must be obeyed.
-                    on_beat()
+    @contextmanager
+    def beating(self, look_around: Callable[[], None]) -> Iterator[None]:
+        def beat() -> None:
+            with suppress(PctlError, OSError):
+                attempts.beat(self._store, *self._attempt, self._beat.model_copy(update={"seconds": self.seconds}))
+                self.store_log()
+            with suppress(PctlError, OSError):  # Even with no room to write, a cancel must be obeyed.
+                look_around()
 
         attempts.beat(self._store, *self._attempt, self._beat)
-        self._thread = threading.Thread(target=keep_beating, daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._over.set()
-        if self._thread:
-            self._thread.join()
+        with repeating(beat, self._settings.heartbeat):
+            yield
 
     def progress(self, done: int, total: int, loss: float | None) -> None:
         now = time.monotonic()

@@ -1,7 +1,6 @@
 """The one place where a ready task becomes a result, whether a message or a local worker chose it."""
 
 import logging
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from pctl.scheduler.dispatch import Dispatch, advance
 from pctl.scheduler.journal import Journal, Mark, Round
 from pctl.shared.errors import DamagedError, PctlError
 from pctl.shared.files import Stored
+from pctl.shared.repeating import repeating
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
 from pctl.shared.tasks import Task
@@ -67,21 +67,13 @@ class Runner:
     @contextmanager
     def serving(self) -> Iterator[None]:
         """Run the reconciler beside the tasks."""
-        over = threading.Event()
-
-        def keep_reconciling() -> None:
-            self.reconcile()
-            while not over.wait(2 * self._settings.heartbeat):
-                self.reconcile()
-
-        reconciler = threading.Thread(target=keep_reconciling, daemon=True)
-        reconciler.start()
+        with self.surviving():
+            slots.announce(self._store, self._worker)
         try:
-            yield
+            with repeating(self.reconcile, 2 * self._settings.heartbeat, patience=self._settings.heartbeat):
+                yield
         finally:
-            over.set()
             self._process.kill()
-            reconciler.join(self._settings.heartbeat)
             with self.surviving():
                 slots.withdraw(self._store, self._worker)
 

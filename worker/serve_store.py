@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable
 
-from pctl.scheduler import attempts, local, slots
+from pctl.scheduler import attempts, jobs, local, slots
 from pctl.scheduler.journal import Journal
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
@@ -33,6 +33,7 @@ def serve(store: Store, settings: Settings, slot: slots.Slot, *, background: boo
             time.sleep(0 if ran else _IDLE_SECONDS)
 
     def run_next(journal: Journal) -> bool:
+        jobs.finish(journal, settings)  # In case its last worker died just before it could.
         ready = journal.ready(attempts.running(store, settings))
         return any(
             runner.run(journal.job.id, index) for index in ready if journal.job.tasks[index].queue in slot.queues

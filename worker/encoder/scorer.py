@@ -69,7 +69,8 @@ class Encoder:
         with self._hardware.autocast():
             for batch in _batches(rows, self._batch_tokens):
                 logits[batch] = classify(self._model, rows[batch])
-                progress(int(tokens[batch.stop - 1]), int(tokens[-1]))
+                # By the share of the tokens: the long rows go first, so a count of rows would overstate the time left.
+                progress(int(len(rows) * tokens[batch.stop - 1] // tokens[-1]), len(rows))
         return logits.sigmoid().cpu().numpy()
 
 
