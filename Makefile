@@ -26,6 +26,8 @@ demo: .venv/installed ## train a small vote on examples/ and print its predictio
 		"Can we really trust a barber with that haircut?" \
 		"Our bowls club stands for honour, friendship and hope" \
 		"The bakery is closed on Monday afternoons"
+	@printf '\n%s\n' "These scores are on made-up texts, and say nothing of real memes. To try the model further:" \
+		"  source .venv/bin/activate; export PCTL_STORE=$$PWD/.demo/store; pctl predict --model demo 'Your text'"
 
 test: lint wordnet ## lint, then run every test, on real Redis and MinIO
 	$(BIN)/python infra/servers.py install

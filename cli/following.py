@@ -91,4 +91,4 @@ def print_outcome(context: Context, journal: Journal, *, err: bool) -> None:
     elif journal.job.predictions:
         out.print(Group(*views.counts_view(total.statuses, total.labels)))
         if total.precisions:
-            say(f"Scored in {' and '.join(sorted(total.precisions))}.", err=err)
+            say(f"Arithmetic: {' and '.join(sorted(total.precisions))}.", err=err)

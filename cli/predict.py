@@ -40,6 +40,10 @@ def predict(
     as_json: bool,
 ) -> None:
     """Label a few texts here and now, with no job. Without TEXT, each line of standard input is one."""
+    if len(texts) == 1 and "." in texts[0] and os.path.isfile(texts[0]):  # noqa: PTH113  Path's fails on a long text.
+        raise InputError(
+            f"{texts[0]} is a file. Score its rows with `pctl submit score`, or pipe in the name as a text."
+        )
     model = models.find(context.store, reference)
     if not texts and sys.stdin.isatty():
         raise InputError("Give a text to label, or pipe in some lines.")

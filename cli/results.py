@@ -37,7 +37,10 @@ def results(
     ancestors: bool,
     as_json: bool,
 ) -> None:
-    """Write a finished job's predictions, or its new rows, to a file."""
+    """Write a finished job's predictions, or its new rows, to a file.
+
+    To add the text or another column of the dump, submit the job again with --keep. Nothing is scored twice.
+    """
     journal = Journal.open(context.store, job_id)
     jobs.require_done(journal)
     check_out(journal.job, out)

@@ -33,6 +33,8 @@ def status(context: Context, job_id: str | None, watch: bool, every: bool, as_js
     from rich.live import Live
 
     out = console()
+    if out.is_terminal and not as_json:
+        out.print("Ctrl-C stops watching. Jobs go on.", style="dim")
     with (
         suppress(KeyboardInterrupt),
         Live(console=out, auto_refresh=False) if out.is_terminal else nullcontext() as live,
@@ -68,13 +70,13 @@ class _Board:
             parts: list[RenderableType] = [*views.job_view(self._detailed(self._job_id), every_task=True)]
             journal = self.journals[self._job_id]
             if journal.ending and journal.ending.model:
-                parts += ["", *views.evaluation_view(models.read(self._store, journal.ending.model))]
+                parts += [views.line(""), *views.evaluation_view(models.read(self._store, journal.ending.model))]
             parts += map(views.line, journal.job.notes)
         else:
             listed = self._listed()
             parts = [*views.jobs_view(listed)] if listed else [views.line(f"There are no jobs in {self._store.url}.")]
         workers = slots.living_workers(self._store, self._settings)
-        return Group(*parts, *(["", views.workers_view(workers)] if workers else []))
+        return Group(*parts, *([views.line(""), views.workers_view(workers)] if workers else []))
 
     def _listed(self) -> list[JobStatus]:
         ids, unfinished = jobs.all_ids(self._store), jobs.open_rounds(self._store)

@@ -115,7 +115,7 @@ def _show_plan(graph: Graph, job: Job, *, as_json: bool) -> None:
         *job.notes,
         f"{rows:,} rows in {len(shards):,} shard{'s' * (len(shards) > 1)}." if shards else "",
         f"Up to {calls:,} LLM calls." if graph.llm_calls else "",
-        f"About {duration(seconds)} on one worker like the last." if seconds else "",
+        f"About {duration(seconds)} on one worker like the last, once the members are loaded." if seconds else "",
         f"{len(job.tasks) - len(done):,} of {len(job.tasks):,} tasks would run. Nothing was submitted.",
     ]
     return say("\n".join(filter(None, facts)))

@@ -36,7 +36,7 @@ def jobs_view(statuses: list[JobStatus]) -> Iterator[RenderableType]:
     ]
     yield table(["Job", "Kind", "~What", "State", ">Tasks", ">Left"], rows)
     if running := [task for status in statuses for task in status.tasks if task.progress]:
-        yield Group("", _running_view(running))
+        yield Group(line(""), _running_view(running))
     for status in statuses:
         yield from (line(f"{status.summary.id}: {trouble}") for trouble in list(troubles(status))[:2])
 
@@ -62,7 +62,7 @@ def job_view(status: JobStatus, *, every_task: bool) -> Iterator[RenderableType]
     else:
         yield _steps_view(status.tasks)
     if running := [task for task in status.tasks if task.progress]:
-        yield Group("", _running_view(running))
+        yield Group(line(""), _running_view(running))
     yield from map(line, troubles(status))
 
 
@@ -91,16 +91,24 @@ def evaluation_view(model: Model) -> Iterator[RenderableType]:
 def model_view(model: Model) -> Iterator[RenderableType]:
     origin = f"trained by job {model.job}" if model.job else "imported"
     yield line(f"{model.reference}, {origin} on {moment(model.created)}", "bold")
-    yield line(
-        f"It reads {model.reads}, and gives each of {len(model.labels.names)} labels from {model.threshold} up.\n"
-    )
+    reads = "English" if model.reads == "english" else "any language"
+    yield line(f"It reads {reads}, and gives a label from a probability of {model.threshold} up.\n")
+    yield table(["Label", "~Meaning"], [(name, label.meaning) for name, label in model.labels.labels.items()])
+    yield line("")
     yield table(["~Member", "Kind", ">Weight"], [(each.title, each.kind, f"{each.weight:g}") for each in model.members])
-    yield Group("", *evaluation_view(model), line(LEAK_NOTE * model.leaky))
+    yield Group(line(""), *evaluation_view(model), line(LEAK_NOTE * model.leaky))
     if model.data:
         yield table(["Data", "~File", ">Rows"], [(file.role, file.name, file.rows) for file in model.data])
+    kinds = {member.kind for member in model.members}
+    unused = ["finetune", "pretrain"] * ("encoder" not in kinds) + ["lora", "prompt_tune"] * ("t5" not in kinds)
     stages = [(name, values) for name, values in model.recipe.items() if isinstance(values, dict)]
+    stages = [
+        (name, values)
+        for name, values in stages
+        if name not in unused and values.get("copies", values.get("epochs")) != 0
+    ]
     if settings := [(name, ", ".join(f"{key}={value}" for key, value in values.items())) for name, values in stages]:
-        yield Group("", table(["Stage", "~Settings"], settings))
+        yield Group(line(""), table(["Stage", "~Settings"], settings))
 
 
 def moment(time: datetime | None) -> str:
@@ -109,9 +117,9 @@ def moment(time: datetime | None) -> str:
 
 def counts_view(statuses: Mapping[str, int], labels: Mapping[str, int]) -> Iterator[RenderableType]:
     rows = sum(statuses.values())
-    given = [(label, count, f"{count / rows:.1%}") for label, count in Counter(labels).most_common() if count]
-    yield table(["~Label", ">Rows", ">Share"], given) if given else line("No row has a label.")
-    yield line(f"{rows:,} rows: {listed(statuses)}.")
+    given = [(label, count, f"{count / statuses['ok']:.1%}") for label, count in Counter(labels).most_common() if count]
+    yield table(["~Label", ">Rows", ">Of those scored"], given) if given else line("No row has a label.")
+    yield line(f"The job has {rows:,} rows: {listed(statuses)}.")
     if statuses.get("not_english"):
         yield line(
             "Rows that are not English have no labels. Score them with --translate, or with a multilingual model."

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 
 from pctl.scheduler import attempts, results
 from pctl.scheduler.attempts import End
@@ -92,7 +93,7 @@ class Attempt:
                         return End(outcome="failed", **event)
                     case "done":
                         self._record(order.out, event["report"])
-                        heart.note(f"Done: {json.dumps(event['report'], ensure_ascii=False)}")
+                        heart.note(f"Done: {shorten(json.dumps(event['report'], ensure_ascii=False), 400)}")
                         kept.discard()
                         return None
             return End(outcome="released", cause=str(self.stopped))

@@ -20,6 +20,7 @@ SHARD_CHARACTERS = 64_000_000
 KEPT_PREFIX = "kept:"
 """Sets a kept `id`, `text` or `status` apart from the shard's own. `write_results` takes it off again."""
 _ROWS_TO_JUDGE = 1000
+_CAUSES_TO_NAME = 3
 # Hidden files, Excel's lock files, and what Spark, macOS and people leave beside the data.
 _NOT_DATA = re.compile(r"(^|/)(\.|~\$|_[^./]*(/|$)|(README|LICEN[CS]E)(\.\w+)?$)", re.IGNORECASE)
 _log = logging.getLogger(__name__)
@@ -94,18 +95,20 @@ def _chosen_columns(source: Source, columns: Columns) -> tuple[str | None, list[
 def _file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[DumpRow]:
     id_column, others = _chosen_columns(source, columns)
     count = damaged = 0
-    first_damage = ""
+    causes: dict[str, str] = {}  # The first row with each.
     for count, (number, values, problem) in enumerate(source.rows([*others, id_column] if id_column else others), 1):
         identifier = row_id(values.pop() if id_column else None, rows_before + count)
         text = None if problem else row_text(values[0], source, number)
         if text is None:
             damaged += 1
-            first_damage = first_damage or f"{source.unit} {number}, as {problem or 'its text is a list or an object'}"
+            if len(causes) < _CAUSES_TO_NAME:
+                causes.setdefault(problem or "its text is a list or an object", f"{source.unit} {number}")
             if count >= _ROWS_TO_JUDGE and 2 * damaged > count:
                 break
         row = (identifier, text or "", OK if text else DAMAGED if text is None else EMPTY)
         yield (*row, *(None if cell is ABSENT else as_string(cell) for cell in values[1:])) if columns.keep else row
     path = source.header.path
+    first_damage = "; then ".join(f"{where}, as {cause}" for cause, where in causes.items())
     if not count:
         raise InputError(f"{path} has no rows. Export it again.")
     if 2 * damaged > count:

@@ -44,7 +44,9 @@ def writer_for(out: Path) -> Writer:
         ".parquet": _write_parquet,
     }
     if out.suffix.lower() not in writers:
-        raise InputError(f"The name {out} does not say which format to write. End it in one of {', '.join(writers)}.")
+        raise InputError(
+            f"pctl cannot write a file named {out}. End it in one of {', '.join(writers)}. Excel opens .csv."
+        )
     return writers[out.suffix.lower()]
 
 

@@ -20,6 +20,7 @@ from pctl.shared.tables.output import write_tables, writer_for
 from pctl.shared.tables.schemas import TRAINING
 
 _BATCH_ROWS = 16_384
+_ABOUT = ("status", "translation")
 
 
 class Summary(Spec):
@@ -72,8 +73,11 @@ def write_results(
                 given = given @ implies > 0
             columns = {"id": votes["id"], "labels": _name_lists(given[:, : len(shown)], shown)}
             if out.suffix.lower() != ".json":
-                columns |= _details(votes, scores, flat=out.suffix.lower() in (".csv", ".tsv"))
-            table = pa.table(columns | _kept_columns(kept, [*columns, *labels.names]))
+                columns |= {"scores": scores} | {name: votes[name] for name in _ABOUT if name in votes.column_names}
+            columns |= _kept_columns(kept, [*columns, *labels.names])
+            if out.suffix.lower() in (".csv", ".tsv"):  # Each score is a column there, so what people read goes first.
+                columns["scores"] = columns.pop("scores")
+            table = pa.table(columns)
             table = table.filter(given[:, wanted].any(axis=1)) if only else table
             statuses.update({count["values"]: count["counts"] for count in votes["status"].value_counts().to_pylist()})
             counts[:] += given[:, : len(shown)].sum(axis=0)
@@ -126,12 +130,6 @@ def _scores(votes: pa.StructArray, labels: LabelSet) -> tuple[pa.StructArray, ND
 def _name_lists(given: NDArray[np.bool_], names: list[str]) -> pa.ListArray:
     offsets = np.concatenate([[0], given.sum(axis=1).cumsum()]).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, pa.array(names).take(given.nonzero()[1]))
-
-
-def _details(votes: pa.Table, scores: pa.StructArray, *, flat: bool) -> dict[str, pa.Array]:
-    """In a spreadsheet each score is a column, so the status goes before them."""
-    about = {name: votes[name] for name in ("status", "translation") if name in votes.column_names}
-    return about | {"scores": scores} if flat else {"scores": scores} | about
 
 
 def _kept_columns(kept: pa.Table | None, taken: list[str]) -> dict[str, pa.ChunkedArray]:

@@ -57,6 +57,8 @@ def run(tmp_path, monkeypatch, tiny_base):
         ("submit augment good.json --method pseudo-labels", "takes --model"),
         ("submit augment good.json --method synonyms --out good.json", "would replace it"),
         ("submit augment good.json --method synonyms --out rows.docx", "rows.docx"),
+        ("score good.json", "`pctl submit score`"),
+        ("predict --model lost good.json", "good.json is a file"),
         ("submit vote lost", "no job 'lost'"),
         ("status ../../etc", "not a name"),
         ("results lost --out x.csv --threshold nan", "not a number"),

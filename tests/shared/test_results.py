@@ -92,8 +92,8 @@ def test_a_csv_runs_no_formula_and_has_the_mark_that_excel_needs(tmp_path):
     table = votes(("=1+1", 0.0, 0.5)).append_column("translation", [["@SUM(A1)"]])
     write([(table, pa.table({"-x": [" +1"], "y": ["\t=1"], "z": ["it's = fine"]}))], tmp_path / "a.csv")
     assert cells(tmp_path / "a.csv") == [
-        ["id", "labels", "status", "translation", "fear, dread", "'=joy", "'-x", "y", "z"],
-        ["'=1+1", "'=joy", "ok", "'@SUM(A1)", "0", "0.5", "' +1", "'\t=1", "it's = fine"],
+        ["id", "labels", "status", "translation", "'-x", "y", "z", "fear, dread", "'=joy"],
+        ["'=1+1", "'=joy", "ok", "'@SUM(A1)", "' +1", "'\t=1", "it's = fine", "0", "0.5"],
     ]
     assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbf")
 

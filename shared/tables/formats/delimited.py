@@ -55,7 +55,7 @@ def _rows(path: Path, separator: str, header: HeaderRow, names: Sequence[str]) -
             yield (
                 number,
                 values,
-                f"it has {len(cells)} cells and the header has {width} (quote texts with {separator!r})",
+                f"it has {len(cells)} cells and the header has {width} (a text with {separator!r} needs quotes)",
             )
 
 
