@@ -136,7 +136,7 @@ def test_an_output_is_checked_before_any_work(tmp_path):
     (tmp_path / "soft.csv").symlink_to(dump)
     (tmp_path / "hard.csv").hardlink_to(dump)
     (tmp_path / "folder.csv").mkdir()
-    causes = {"a.doc": "which format", "no/a.csv": "does not exist", "folder.csv": "not a file"}
+    causes = {"a.doc": "End it in one of", "no/a.csv": "does not exist", "folder.csv": "not a file"}
     for name, cause in (causes | dict.fromkeys(["in/a.csv", "soft.csv", "hard.csv"], "is the input")).items():
         for inputs in ([dump], [dump.parent]):
             with pytest.raises(InputError, match=cause):
