@@ -75,8 +75,9 @@ class _Board:
         else:
             listed = self._listed()
             parts = [*views.jobs_view(listed)] if listed else [views.line(f"There are no jobs in {self._store.url}.")]
-        workers = slots.living_workers(self._store, self._settings)
-        return Group(*parts, *([views.line(""), views.workers_view(workers)] if workers else []))
+        if workers := slots.living_workers(self._store, self._settings):
+            parts += [views.line(""), views.workers_view(workers)]
+        return Group(*parts)
 
     def _listed(self) -> list[JobStatus]:
         ids, unfinished = jobs.all_ids(self._store), jobs.open_rounds(self._store)

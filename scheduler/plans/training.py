@@ -112,10 +112,9 @@ class _Plan:
         )
 
     def evaluation(self, model: Model) -> Predictions:
-        [(shard, scores)] = add_scoring(
-            self.graph, model, slices_of(self.graph, self.data.dev, len(self.data.dev)), "dev"
-        )
-        inputs = {"gold": self.graph.table(self.data.dev), "votes": shard.votes} | numbered("scores", scores)
+        dev = self.data.dev
+        [(shard, scores)] = add_scoring(self.graph, model, slices_of(self.graph, dev, len(dev)), "dev")
+        inputs: dict[str, Source] = {"gold": self.graph.table(dev), "votes": shard.votes, **numbered("scores", scores)}
         self.graph.add("evaluate", {"labels": self.labels, "threshold": model.threshold}, inputs, "dev")
         return Predictions(shards=(shard,), labels=self.labels, threshold=model.threshold)
 
