@@ -31,7 +31,7 @@ demo: .venv/installed ## train a small vote on examples/ and print its predictio
 
 test: lint wordnet ## lint, then run every test, on real Redis and MinIO
 	$(BIN)/python infra/servers.py install
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed-test ## check style, types and the layers' imports
 	$(BIN)/ruff check .

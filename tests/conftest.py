@@ -9,6 +9,9 @@ from pctl.shared.store import open_store
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+# Before torch is imported. Tests run side by side, and torch processes that each take every core slow down tenfold.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("pctl", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("pctl")
 

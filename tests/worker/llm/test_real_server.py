@@ -17,8 +17,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture
-def llm(tmp_path, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # More would fight the other tests for the cores.
+def llm(tmp_path):
     try:
         folder = snapshot_download(MODEL, allow_patterns=["config.json", "generation_*", "tokenizer*", "*.safetensors"])
     except OSError:
