@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 from pathlib import Path
 
@@ -11,6 +12,9 @@ REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 # Before torch is imported. Tests run side by side, and torch processes that each take every core slow down tenfold.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("pctl", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("pctl")
