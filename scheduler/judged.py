@@ -1,0 +1,68 @@
+"""The rows that a finished training job was judged on, with every member's probabilities for them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pctl.scheduler import outputs
+from pctl.shared.job import Job
+from pctl.shared.labels import LabelSet
+from pctl.shared.metrics import label_sets
+from pctl.shared.store import Store
+from pctl.shared.tables.ballots import probabilities
+from pctl.shared.tasks import Output
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judged:
+    ids: list[str]
+    texts: list[str]
+    gold: list[frozenset[str]]
+    labels: LabelSet
+    members: list[str]
+    weights: list[float]
+    ballots: list[NDArray[np.float32]]
+    """For each member, rows by `labels.names`, with NaN in the rows that the model turned away."""
+    vote: NDArray[np.float32]
+    folds: NDArray[np.int64]
+    """Each row's fold, from 0. Dev rows all have 0."""
+    _decide: Callable[[NDArray[np.float32]], list[frozenset[str]]]
+
+    @cached_property
+    def predicted(self) -> list[frozenset[str]]:
+        """What the reported score is of."""
+        return self.decide(self.vote)
+
+    def decide(self, probabilities: NDArray[np.float32]) -> list[frozenset[str]]:
+        """The job's own rule, for any array shaped like `vote`. With back-off, groups stand among the labels."""
+        return self._decide(probabilities)
+
+
+def read_judged(store: Store, job: Job) -> Judged | None:
+    task = next((task for task in job.tasks if task.step == "evaluate"), None)
+    if not task or not job.model:
+        return None
+
+    def read(name: str) -> pa.Table:
+        return outputs.read_table(store, cast(Output, task.inputs[name]))
+
+    model, rows = job.model, read("gold")
+    vote = probabilities(read("votes"), model.labels.names)
+    ballots = [probabilities(read(f"scores.{place}"), model.labels.names) for place in range(len(model.members))]
+    return Judged(
+        ids=rows["id"].to_pylist(),
+        texts=rows["text"].to_pylist(),
+        gold=list(map(frozenset, rows["labels"].to_pylist())),
+        labels=model.labels,
+        members=[member.title for member in model.members],
+        weights=[member.weight for member in model.members],
+        ballots=[np.where(np.isnan(vote), vote, ballot) for ballot in ballots],
+        vote=vote,
+        folds=np.zeros(len(vote), np.int64),
+        _decide=partial(label_sets, names=model.labels.names, threshold=model.threshold),
+    )
