@@ -9,7 +9,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 DEMO := PCTL_STORE=.demo/store PCTL_CACHE=.demo/cache PCTL_BROKER= $(BIN)/pctl
 
-.PHONY: help install demo test lint benchmark servers stop-servers wordnet
+.PHONY: help install demo test lint benchmark servers stop-servers wordnet chromium
 .NOTPARALLEL:
 
 help:
@@ -29,7 +29,7 @@ demo: .venv/installed ## train a small vote on examples/ and print its predictio
 	@printf '\n%s\n' "These scores are on made-up texts, and say nothing of real memes. To try the model further:" \
 		"  source .venv/bin/activate; export PCTL_STORE=$$PWD/.demo/store; pctl predict --model demo 'Your text'"
 
-test: lint wordnet ## lint, then run every test, on real Redis and MinIO
+test: lint wordnet chromium ## lint, then run every test, on real Redis, MinIO and Chromium
 	$(BIN)/python infra/servers.py install
 	$(BIN)/pytest -n 2 --dist worksteal
 
@@ -50,6 +50,9 @@ stop-servers: ## stop them, keeping their data
 
 wordnet:
 	@sh infra/install-wordnet.sh
+
+chromium:
+	@sh infra/install-chromium.sh
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
