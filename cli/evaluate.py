@@ -1,13 +1,19 @@
 """`pctl evaluate`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
+from rich.table import Table
 
 from pctl.cli.context import example, json_option, labels_option
-from pctl.cli.terminal import console, print_json, say, table
+from pctl.cli.terminal import console, print_json, table
 from pctl.shared import metrics
+from pctl.shared.errors import InputError
+from pctl.shared.intervals import Bootstrap, Estimate, NodeEstimate
 from pctl.shared.label_file import chosen_labels
+from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.dumps import read_dump
 from pctl.shared.tables.labelled import read_label_sets
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -19,18 +25,43 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @labels_option
 @json_option
 def evaluate(predictions: Path, gold: Path, label_file: str | None, as_json: bool) -> None:
-    """Score predictions against gold labels, as the official scorer does."""
+    """Score predictions against gold labels, as the official scorer does, with 95% bootstrap intervals."""
     labels = chosen_labels(label_file)
-    paired = metrics.pair_by_id(
+    guesses, truths = metrics.pair_by_id(
         read_label_sets(predictions, labels), read_label_sets(gold, labels), str(predictions), str(gold)
     )
-    scores = metrics.score(*paired, labels)
+    estimates = Bootstrap(truths, _texts(gold) or [""] * len(truths), labels).estimate(guesses)
     if as_json:
-        print_json(scores)
+        print_json(
+            metrics.score(guesses, truths, labels).model_dump()
+            | {"rows": len(truths), "intervals": estimates._asdict()}
+        )
         return
-    rows = [(name, each.precision, each.recall, each.f1, each.support) for name, each in scores.per_label.items()]
-    console().print(table(["~Label", ">Precision", ">Recall", ">F1", ">Gold rows"], rows))
-    say(
-        f"\nHierarchical F1 {scores.hierarchical_f1:.5f} (precision {scores.hierarchical_precision:.5f}, "
-        f"recall {scores.hierarchical_recall:.5f})\nMicro F1 {scores.micro_f1:.5f}, macro F1 {scores.macro_f1:.5f}"
-    )
+    for title, nodes in (("Label", estimates.labels), ("Inner node", estimates.groups)):
+        if nodes:
+            console().print(_nodes_view(title, nodes), "")
+    rows = [
+        (name.replace("_", " ").capitalize().replace("f1", "F1"), f"{each.value:.5f}", _interval(each))
+        for name, each in estimates.overall.items()
+    ]
+    console().print(table([f"On {len(truths):,} rows", ">Score", ">95% interval"], rows))
+
+
+def _texts(gold: Path) -> list[str] | None:
+    """None if no one column holds them: a gold file needs only ids and labels."""
+    try:
+        return [text for shard in read_dump([gold], Columns(), 65_536) for text in shard["text"].to_pylist()]
+    except InputError:
+        return None
+
+
+def _nodes_view(title: str, nodes: Mapping[str, NodeEstimate]) -> Table:
+    rows = [
+        (name, each.precision, each.recall, each.f1.value, _interval(each.f1), each.support)
+        for name, each in nodes.items()
+    ]
+    return table([f"~{title}", ">Precision", ">Recall", ">F1", ">95% interval", ">Gold rows"], rows)
+
+
+def _interval(estimate: Estimate) -> str:
+    return f"{estimate.low:.3f} to {estimate.high:.3f}"
