@@ -81,6 +81,11 @@ reads_option = click.option(
     "--reads", type=click.Choice(["english", "anything"]), help="Override which texts the model is given."
 )
 threshold_option = click.option(
-    "--threshold", type=Positive(1), help="Give a label from this probability up. By default the model's."
+    "--threshold", type=Positive(1), help="Give any label from this probability up, in place of the model's thresholds."
+)
+back_off_option = click.option(
+    "--back-off/--no-back-off",
+    default=None,
+    help="Name a group, such as Ethos, where it is likely and none of its labels is. By default as the model does.",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")

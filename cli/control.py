@@ -4,7 +4,7 @@ import click
 
 from pctl.cli.context import Context, example, job_argument, json_option, pass_context
 from pctl.cli.following import follow, print_outcome, require_success, set_going
-from pctl.cli.status import job_json
+from pctl.cli.status import job_json, scores_json
 from pctl.cli.terminal import print_json, say
 from pctl.scheduler import jobs
 from pctl.scheduler.journal import Journal
@@ -20,7 +20,7 @@ def wait(context: Context, job_id: str, as_json: bool) -> None:
     """Follow a job to its end. Ctrl-C only stops watching."""
     status = follow(context, journal := Journal.open(context.store, job_id))
     if as_json:
-        print_json(job_json(status))
+        print_json(job_json(status) | scores_json(journal))
     require_success(status)
     print_outcome(context, journal, err=as_json)
 

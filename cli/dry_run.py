@@ -1,6 +1,7 @@
 """What `pctl submit --dry-run` shows."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from rich.table import Table
 
@@ -10,6 +11,26 @@ from pctl.scheduler.plans.graph import Graph
 from pctl.shared.job import Job
 
 _MOST_TASKS = 60
+
+
+def show_sweep(plans: Sequence[tuple[Graph, Job]], *, as_json: bool) -> None:
+    if as_json:
+        for graph, job in plans:
+            show_plan(graph, job, as_json=True)
+        return
+    rows, to_run, calls = [], set[str](), dict[str, int]()
+    for graph, job in plans:
+        done = jobs.survey(graph.store, job)
+        left = {task.key for index, task in enumerate(job.tasks) if index not in done}
+        rows.append((job.title, len(job.tasks), len(done), len(left & to_run), len(left - to_run)))
+        to_run |= left
+        calls |= graph.llm_calls
+    console().print(table(["~Job", ">Tasks", ">Done", ">Shared with those above", ">To run"], rows))
+    for note in dict.fromkeys(note for _, job in plans for note in job.notes):
+        say(note)
+    if calls:
+        say(f"Up to {sum(count for key, count in calls.items() if key in to_run):,} LLM calls.")
+    say(f"{len(to_run):,} tasks would run, for {len(plans)} jobs. Nothing was submitted.")
 
 
 def show_plan(graph: Graph, job: Job, *, as_json: bool) -> None:
@@ -24,7 +45,7 @@ def show_plan(graph: Graph, job: Job, *, as_json: bool) -> None:
             for task in job.tasks
         ]
         figures = {"rows": rows, "shards": len(shards), "llm_calls": calls, "seconds": seconds}
-        print_json({"kind": job.kind, "tasks": tasks, "notes": job.notes} | figures)
+        print_json({"kind": job.kind, "title": job.title, "tasks": tasks, "notes": job.notes} | figures)
         return
     console().print(_by_task(job, done) if len(job.tasks) <= _MOST_TASKS else _by_step(job, done))
     facts = [

@@ -68,6 +68,12 @@ def follow(context: Context, journal: Journal) -> JobStatus:
 
 
 def require_success(status: JobStatus) -> None:
+    if tell_failure(status):
+        sys.exit(1)
+
+
+def tell_failure(status: JobStatus) -> bool:
+    """Whether there was one."""
     if (job := status.summary).state != "done":
         for trouble in views.troubles(status):
             say(trouble, err=True)
@@ -76,7 +82,7 @@ def require_success(status: JobStatus) -> None:
             f"Job {job.id} {ended}. Its {job.done:,} finished tasks are kept: `pctl retry {job.id}` runs the rest.",
             err=True,
         )
-        sys.exit(1)
+    return job.state != "done"
 
 
 def print_outcome(context: Context, journal: Journal, *, err: bool) -> None:
@@ -85,9 +91,10 @@ def print_outcome(context: Context, journal: Journal, *, err: bool) -> None:
     out, total = console(err=err), tally(context.store, journal.job)
     for step, counts in total.counts.items():
         say(f"{step}: {views.listed(counts).replace('_', ' ')}.", err=err)
-    if journal.ending and (reference := journal.ending.model):
-        out.print(Group(*views.evaluation_view(models.read(context.store, reference))))
-        say(f"Trained the model {reference}.", err=err)
+    if model := models.made_by(journal):
+        out.print(Group(*views.evaluation_view(model)))
+        if journal.job.publishes:
+            say(f"Trained the model {model.reference}.", err=err)
     elif journal.job.predictions:
         out.print(Group(*views.counts_view(total.statuses, total.labels)))
         if total.precisions:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 from rich.console import Group
@@ -31,7 +32,8 @@ def list_(context: Context, as_json: bool) -> None:
     if as_json:
         print_json(found)
     elif found:
-        console().print(table(["~Model", ">Members", ">Dev hierarchical F1", "Created"], map(_row, found)))
+        headers = ["~Model", ">Members", ">Dev hierarchical F1", ">Out of fold", "Created"]
+        console().print(table(headers, map(_row, found)))
     else:
         say(f"There are no models in {context.store.url}. `pctl submit train` makes one.")
 
@@ -80,9 +82,9 @@ def import_(
     labels = chosen_labels(label_file) if label_file else None
     with TemporaryDirectory() as scratch, holding(context.store, context.settings, "submit"):
         model = import_model(context.store, folders, registry.check_name(name), labels, Path(scratch))
-        model = model.model_copy(update={"threshold": threshold or model.threshold, "reads": reads or model.reads})
+        model = model.overridden(threshold).model_copy(update={"reads": reads or model.reads})
         model = registry.publish(context.store, model)
-    say(f"Imported {model.reference}. It reads {model.reads}, and gives a label from {model.threshold} up.")
+    say(f"Imported {model.reference}. It reads {model.reads}, and {model.in_words()}.")
 
 
 @models.command(epilog=example("pctl models remove memes@1"))
@@ -100,6 +102,7 @@ def remove(context: Context, reference: str, yes: bool) -> None:
 
 
 def _row(model: Model) -> tuple[object, ...]:
-    scores = model.dev_scores()
-    dev = f"{scores[-1][1]:.3f}{' (leaky)' * model.leaky}" if scores else ""
-    return model.reference, len(model.members), dev, views.moment(model.created)
+    reports: list[Any] = [model.evaluation, model.cross_validation]
+    dev, folds = (f"{report['vote']['hierarchical_f1']:.3f}" if report else "" for report in reports)
+    mark = " (leaky)" if dev and model.leaky else ""
+    return model.reference, len(model.members), dev + mark, folds, views.moment(model.created)

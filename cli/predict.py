@@ -26,6 +26,7 @@ _WHY_NOT = {
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @click.option("--model", "reference", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
 @shared.threshold_option
+@shared.back_off_option
 @shared.reads_option
 @shared.precision_option
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each text, with every label's score.")
@@ -35,6 +36,7 @@ def predict(
     texts: Sequence[str],
     reference: str,
     threshold: float | None,
+    back_off: bool | None,
     reads: Reads | None,
     precision: Precision,
     as_json: bool,
@@ -52,14 +54,17 @@ def predict(
     from pctl.worker.predictor import Predictor
 
     predictions = Predictor(context.store, context.settings, model, precision).predict(
-        texts, threshold=threshold, reads=reads
+        texts, threshold=threshold, back_off=back_off, reads=reads
     )
     for number, (text, prediction) in enumerate(zip(texts, predictions, strict=True), 1):
         if as_json:
             print_json({"id": str(number)} | vars(prediction))
             continue
         say("\n" * (number > 1) + " ".join(text.split()))
-        for label in sorted(prediction.labels, key=lambda label: -prediction.scores[label]):
+        for label in sorted(prediction.labels, key=lambda label: -prediction.scores.get(label, 0)):
+            if label in model.labels.groups:
+                say(f"        {label}: some label of this group.")
+                continue
             meaning = model.labels.labels[label].meaning
             say(f"  {prediction.scores[label]:.2f}  {label}" + (f": {meaning}" if meaning else ""))
         if not prediction.labels:

@@ -54,6 +54,11 @@ def job_json(status: JobStatus) -> dict[str, Any]:
     return status.summary.model_dump() | details
 
 
+def scores_json(journal: Journal) -> dict[str, Any]:
+    model = models.made_by(journal)
+    return model.model_dump(include={"evaluation", "cross_validation"}) if model else {}
+
+
 class _Board:
     def __init__(self, context: Context, job_id: str | None, every: bool) -> None:
         self._store, self._settings, self._job_id, self._every = context.store, context.settings, job_id, every
@@ -61,7 +66,8 @@ class _Board:
 
     def as_json(self) -> dict[str, Any]:
         if self._job_id:
-            return job_json(self._detailed(self._job_id)) | {"notes": self.journals[self._job_id].job.notes}
+            detailed, journal = self._detailed(self._job_id), self.journals[self._job_id]
+            return job_json(detailed) | scores_json(journal) | {"notes": journal.job.notes}
         listed = [{name: value for name, value in job_json(each).items() if name != "tasks"} for each in self._listed()]
         return {"jobs": listed, "workers": slots.living_workers(self._store, self._settings)}
 
@@ -69,8 +75,8 @@ class _Board:
         if self._job_id:
             parts: list[RenderableType] = [*views.job_view(self._detailed(self._job_id), every_task=True)]
             journal = self.journals[self._job_id]
-            if journal.ending and journal.ending.model:
-                parts += [views.line(""), *views.evaluation_view(models.read(self._store, journal.ending.model))]
+            if model := models.made_by(journal):
+                parts += [views.line(""), *views.evaluation_view(model)]
             parts += map(views.line, journal.job.notes)
         else:
             listed = self._listed()

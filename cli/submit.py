@@ -1,6 +1,7 @@
 """`pctl submit`: the options of each kind of job."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from pctl.scheduler import jobs
 from pctl.scheduler.journal import Journal
 from pctl.scheduler.plans.augmenting import plan_pseudo_labels, plan_rewording
 from pctl.scheduler.plans.scoring import SHARD_ROWS, ScoreRequest, plan_scoring, plan_vote
-from pctl.scheduler.plans.training import TrainRequest, plan_training
+from pctl.scheduler.plans.sweeps import MOST_JOBS, plan_trial, swept
+from pctl.scheduler.plans.training import TrainRequest
+from pctl.scheduler.plans.training_checks import MOST_FOLDS
 from pctl.scheduler.plans.training_data import DataFiles
 from pctl.scheduler.recipes import built_in
 from pctl.shared.errors import InputError
@@ -79,7 +82,17 @@ def submit() -> None:
     "--extra-labels", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A mapping of its labels."
 )
 @_files("--unlabelled", "Texts to pseudo-label and to pretrain on.")
-@_files("--validation", "Labelled texts for a T5's prompt tuning.")
+@_files("--validation", "Labelled texts to tune thresholds on, or else for a T5's prompt tuning.")
+@click.option("--folds", type=click.IntRange(2, MOST_FOLDS), metavar="K", help="Cross-validate on the --train rows.")
+@click.option("--no-model", is_flag=True, help="Only cross-validate: train and publish no model on all the rows.")
+@click.option(
+    "--sweep",
+    "sweeps",
+    multiple=True,
+    metavar="KEY=A,B",
+    help="Submit a job for each value of a --set key, or of base, seeds, recipe, train, extra or unlabelled. "
+    f"Join a list's items with +. Repeated, it gives every combination, up to {MOST_JOBS} jobs.",
+)
 @_labelling
 @_columns
 @_manner
@@ -95,10 +108,11 @@ def train(context: Context, /, **options: Any) -> None:
         name=options["name"],
         bases=options["bases"],
         seeds=options["seeds"] or (),
-        assignments=options["assignments"],
+        assignments=[*options["assignments"], *([f"folds={options['folds']}"] if options["folds"] else [])],
+        publishes=not options["no_model"],
     )
     manner = Manner(wait=options["wait"], dry_run=options["dry_run"], as_json=options["as_json"])
-    carry_out(context, manner, lambda graph: plan_training(graph, request))
+    carry_out(context, manner, *(partial(plan_trial, request=each) for each in swept(request, options["sweeps"])))
 
 
 @submit.command(epilog=example("pctl submit score dump.csv.gz --model memes --keep url --out scored.csv"))

@@ -1,21 +1,26 @@
 """What every `pctl submit` command does with its plan: show it, or store it, dispatch it and follow it."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rich.console import Group
+
+from pctl.cli import views
 from pctl.cli.context import Context
-from pctl.cli.dry_run import show_plan
-from pctl.cli.following import follow, print_outcome, require_success, set_going
-from pctl.cli.results import check_out, write_out
-from pctl.cli.status import job_json
-from pctl.cli.terminal import print_json, say
+from pctl.cli.dry_run import show_plan, show_sweep
+from pctl.cli.following import follow, print_outcome, require_success, set_going, tell_failure
+from pctl.cli.results import Choices, check_out, write_out
+from pctl.cli.status import job_json, scores_json
+from pctl.cli.terminal import console, print_json, say
 from pctl.scheduler import jobs, models
+from pctl.scheduler.journal import Journal
 from pctl.scheduler.locks import holding
 from pctl.scheduler.plans.graph import Graph
-from pctl.scheduler.status import job_status
+from pctl.scheduler.status import JobStatus, job_status
 from pctl.shared.errors import InputError
 from pctl.shared.job import Job
 from pctl.shared.model import Model
@@ -29,43 +34,73 @@ class Manner:
     as_json: bool
     out: Path | None = None
 
+    @property
+    def waits(self) -> bool:
+        return self.wait or bool(self.out)
 
-def carry_out(context: Context, manner: Manner, plan: Callable[[Graph], Job]) -> None:
+
+def carry_out(context: Context, manner: Manner, *plans: Callable[[Graph], Job]) -> None:
+    """Several plans are a sweep. None is submitted unless all can be."""
     store, settings = context.store, context.settings
     if manner.out:
         check_output(manner.out, [])  # Before a long dump is read.
     with TemporaryDirectory() as scratch, nullcontext() if manner.dry_run else holding(store, settings, "submit"):
-        job = plan(graph := Graph(store, settings, Path(scratch), dry_run=manner.dry_run))
+        graphs = [Graph(store, settings, Path(scratch), dry_run=manner.dry_run) for _ in plans]
+        planned = [(graph, plan(graph)) for graph, plan in zip(graphs, plans, strict=True)]
         if manner.out:
-            check_out(job, manner.out)
+            check_out(planned[0][1], manner.out)
         if manner.dry_run:
-            show_plan(graph, job, as_json=manner.as_json)
+            if len(plans) > 1:
+                show_sweep(planned, as_json=manner.as_json)
+            else:
+                show_plan(*planned[0], as_json=manner.as_json)
             return
-        journal = jobs.submit(store, settings, job)
-    waits = manner.wait or manner.out
-    if not manner.as_json:
-        say(job.id)
-    for note in job.notes:
+        journals = [jobs.submit(store, settings, job) for _, job in planned]
+    _see_through(context, manner, journals)
+
+
+def _see_through(context: Context, manner: Manner, journals: Sequence[Journal]) -> None:
+    for journal in [] if manner.as_json else journals:
+        say(journal.job.id)
+    for note in dict.fromkeys(note for journal in journals for note in journal.job.notes):
         say(note, err=True)
-    set_going(context, journal)
-    status = follow(context, journal) if waits else None
-    if manner.as_json:
-        print_json(job_json(status or job_status(journal, settings)))
-    if status:
-        require_success(status)
+    for journal in journals:
+        set_going(context, journal)
+    statuses = [_report(context, manner, journal) for journal in journals]
+    if manner.waits and len(journals) > 1:
+        _compare(statuses, journals)
+    elif manner.waits:
+        require_success(statuses[0])
         if manner.out:
-            write_out(context, journal, manner.out)
-        print_outcome(context, journal, err=True)
+            write_out(context, journals[0], manner.out, Choices())
+        print_outcome(context, journals[0], err=True)
+
+
+def _report(context: Context, manner: Manner, journal: Journal) -> JobStatus:
+    status = follow(context, journal) if manner.waits else job_status(journal, context.settings)
+    if manner.as_json:
+        print_json(job_json(status) | scores_json(journal))
+    return status
+
+
+def _compare(statuses: Sequence[JobStatus], journals: Sequence[Journal]) -> None:
+    failures = list(map(tell_failure, statuses))
+    trials = zip((status.summary for status in statuses), map(models.made_by, journals), strict=True)
+    console(err=True).print(Group(*views.sweep_view(trials)))
+    if any(failures):
+        sys.exit(1)
 
 
 def model_to_use(context: Context, manner: Manner, reference: str) -> Model:
     """A model whose first version is still being trained is waited for, by a command that waits anyway."""
     training = [
-        each for each in jobs.OpenJobs(context.store).all() if each.job.model and each.job.model.name == reference
+        each
+        for each in jobs.OpenJobs(context.store).all()
+        if each.job.publishes and each.job.model and each.job.model.name == reference
     ]
     if training and not models.references(context.store, reference):
         job_id = training[0].job.id
-        if manner.dry_run or not (manner.wait or manner.out):
+        if manner.dry_run or not manner.waits:
             raise InputError(
                 f"The model {reference!r} is still being trained. Add --wait, or run `pctl wait {job_id}` first."
             )

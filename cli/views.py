@@ -1,6 +1,6 @@
 """How jobs, tasks, workers and scores look in a terminal."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
@@ -10,11 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from pctl.cli.terminal import duration, plain, table
+from pctl.scheduler.jobs import Summary
 from pctl.scheduler.slots import Presence
 from pctl.scheduler.status import JobStatus, TaskStatus
 from pctl.shared.model import LEAK_NOTE, Model
 
 _MOST_TASKS = 30
+_MEASURES = (">Hierarchical F1", ">Micro F1", ">Macro F1")
 
 
 def line(text: str, style: str = "") -> Text:
@@ -83,17 +85,32 @@ def workers_view(workers: Iterable[Presence]) -> Table:
 
 
 def evaluation_view(model: Model) -> Iterator[RenderableType]:
-    if model.evaluation:
-        headers = [f"~On {model.evaluation['rows']} dev rows", ">Hierarchical F1", ">Micro F1", ">Macro F1"]
-        yield table(headers, model.dev_scores())
+    for rows, lines in model.score_tables().items():
+        yield table([f"~On {rows}", *_MEASURES], lines)
+
+
+def sweep_view(trials: Iterable[tuple[Summary, Model | None]]) -> Iterator[RenderableType]:
+    """Each job's vote, in a table for each set of rows that was judged."""
+    tables, unjudged = defaultdict(list), []
+    for job, model in trials:
+        if not model or not model.score_tables():
+            unjudged.append((job.title, job.state, job.id, job.model))
+            continue
+        for rows, [*_, vote] in model.score_tables().items():
+            tables[rows].append((job.title + vote.title.removeprefix("vote"), *vote[1:], job.id, job.model))
+    for rows, lines in tables.items():
+        yield table([f"~On {rows}", *_MEASURES, "Job", "~Model"], lines)
+    if unjudged:
+        yield table(["~Without scores", "State", "Job", "~Model"], unjudged)
 
 
 def model_view(model: Model) -> Iterator[RenderableType]:
     origin = f"trained by job {model.job}" if model.job else "imported"
     yield line(f"{model.reference}, {origin} on {moment(model.created)}", "bold")
     reads = "English" if model.reads == "english" else "any language"
-    yield line(f"It reads {reads}, and gives a label from a probability of {model.threshold} up.\n")
-    yield table(["Label", "~Meaning"], [(name, label.meaning) for name, label in model.labels.labels.items()])
+    yield line(f"It reads {reads}, and {model.in_words()}.\n")
+    labels = zip(model.labels.labels.items(), model.label_thresholds, strict=True)
+    yield table(["Label", ">Threshold", "~Meaning"], [(name, start, label.meaning) for (name, label), start in labels])
     yield line("")
     yield table(["~Member", "Kind", ">Weight"], [(each.title, each.kind, f"{each.weight:g}") for each in model.members])
     yield Group(line(""), *evaluation_view(model), line(LEAK_NOTE * model.leaky))
@@ -105,7 +122,7 @@ def model_view(model: Model) -> Iterator[RenderableType]:
     stages = [
         (name, values)
         for name, values in stages
-        if name not in unused and values.get("copies", values.get("epochs")) != 0
+        if name not in unused and values.get("copies", values.get("epochs")) != 0 and values.get("tune") != "off"
     ]
     if settings := [(name, ", ".join(f"{key}={value}" for key, value in values.items())) for name, values in stages]:
         yield Group(line(""), table(["Stage", "~Settings"], settings))

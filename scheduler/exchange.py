@@ -49,7 +49,7 @@ def import_model(store: Store, folders: Sequence[Path], name: str, labels: Label
         model = _read(folders[0] / MANIFEST, Model)
         members = [_exported(store, model, folders[0], place) for place in range(len(model.members))]
         return model.model_copy(update={"name": name, "job": None, "members": tuple(members)})
-    # A member that still lies in its export takes the labels, the threshold and any base from there.
+    # A member that still lies in its export takes the labels, the thresholds and any base from there.
     homes = [_home(folder) for folder in folders]
     first = next((home[0] for home in homes if home), None)
     labels = labels or (first.labels if first else _label_set(_card(folders[0]).labels))
@@ -62,7 +62,8 @@ def import_model(store: Store, folders: Sequence[Path], name: str, labels: Label
     ours = all((folder / CARD).exists() for folder in folders)
     threshold, reads = (first.threshold, first.reads) if first else (0.25 if ours else 0.5, "english")
     leaky = any(home[0].leaky for home in homes if home)
-    return Model(name=name, members=tuple(members), labels=labels, threshold=threshold, reads=reads, leaky=leaky)
+    rule = first.rule_fields if first and first.labels == labels else {"labels": labels, "threshold": threshold}
+    return Model(name=name, members=tuple(members), reads=reads, leaky=leaky, **rule)
 
 
 def _parts(model: Model) -> Iterator[tuple[str, Stored]]:

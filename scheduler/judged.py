@@ -1,21 +1,20 @@
 """The rows that a finished training job was judged on, with every member's probabilities for them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pctl.scheduler import outputs
+from pctl.scheduler import models, outputs
 from pctl.shared.job import Job
 from pctl.shared.labels import LabelSet
-from pctl.shared.metrics import label_sets
 from pctl.shared.store import Store
 from pctl.shared.tables.ballots import probabilities
 from pctl.shared.tasks import Output
+from pctl.shared.tuning import Judge
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +30,9 @@ class Judged:
     vote: NDArray[np.float32]
     folds: NDArray[np.int64]
     """Each row's fold, from 0. Dev rows all have 0."""
-    _decide: Callable[[NDArray[np.float32]], list[frozenset[str]]]
+    judge: Judge
+    vote_table: pa.Table
+    """The vote as a shard has it, with each row's status."""
 
     @cached_property
     def predicted(self) -> list[frozenset[str]]:
@@ -39,12 +40,16 @@ class Judged:
         return self.decide(self.vote)
 
     def decide(self, probabilities: NDArray[np.float32]) -> list[frozenset[str]]:
-        """The job's own rule, for any array shaped like `vote`. With back-off, groups stand among the labels."""
-        return self._decide(probabilities)
+        """The job's own rule, for any array shaped like `vote`. With back-off, groups stand among the labels.
+
+        If the job tunes thresholds, each fold's are tuned on this array's other folds. Dev rows get the model's.
+        """
+        return self.judge.decide(probabilities)
 
 
-def read_judged(store: Store, job: Job) -> Judged | None:
-    task = next((task for task in job.tasks if task.step == "evaluate"), None)
+def read_judged(store: Store, job: Job, *, dev: bool = False) -> Judged | None:
+    """Of a job that has both folds and dev rows, the folds, unless `dev` asks otherwise."""
+    task = (None if dev else job.evaluation(out_of_fold=True)) or job.evaluation(out_of_fold=False)
     if not task or not job.model:
         return None
 
@@ -52,17 +57,19 @@ def read_judged(store: Store, job: Job) -> Judged | None:
         return outputs.read_table(store, cast(Output, task.inputs[name]))
 
     model, rows = job.model, read("gold")
-    vote = probabilities(read("votes"), model.labels.names)
+    judge = Judge.of(task.params, rows, models.tuned_thresholds(store, job) if "tuned" in task.inputs else {})
+    vote = probabilities(vote_table := read("votes"), model.labels.names)
     ballots = [probabilities(read(f"scores.{place}"), model.labels.names) for place in range(len(model.members))]
     return Judged(
         ids=rows["id"].to_pylist(),
         texts=rows["text"].to_pylist(),
-        gold=list(map(frozenset, rows["labels"].to_pylist())),
+        gold=judge.gold,
         labels=model.labels,
         members=[member.title for member in model.members],
         weights=[member.weight for member in model.members],
         ballots=[np.where(np.isnan(vote), vote, ballot) for ballot in ballots],
         vote=vote,
-        folds=np.zeros(len(vote), np.int64),
-        _decide=partial(label_sets, names=model.labels.names, threshold=model.threshold),
+        folds=judge.folds,
+        judge=judge,
+        vote_table=vote_table,
     )

@@ -17,15 +17,22 @@ A label is a guess about a text's wording. It says nothing of whether the text i
 def model_card(model: Model) -> str:
     reads = "English" if model.reads == "english" else "any language that its members know"
     members = [(f"member-{place}", member.title, member.weight) for place, member in enumerate(model.members, 1)]
+    labels = [
+        (name, str(threshold), label.meaning)
+        for (name, label), threshold in zip(model.labels.labels.items(), model.label_thresholds, strict=True)
+    ]
     sections = [
         f"# {_text(model.reference)}",
-        f"A soft vote that labels short texts in {reads}. A label is given from a probability of {model.threshold} up.",
+        f"A soft vote that labels short texts in {reads}. It {model.in_words()}.",
         _USE,
         _table("Members", ["Folder", "Member", "Weight"], members),
-        _table("Scores on the dev rows", ["Scored", "Hierarchical F1", "Micro F1", "Macro F1"], model.dev_scores()),
+        *(
+            _table(f"Scores on {rows}", ["Scored", "Hierarchical F1", "Micro F1", "Macro F1"], lines)
+            for rows, lines in model.score_tables().items()
+        ),
         LEAK_NOTE * model.leaky,
         _table("Data", ["Role", "File", "Rows", "SHA-256"], [file.model_dump().values() for file in model.data]),
-        _table("Labels", ["Label", "Meaning"], [(name, label.meaning) for name, label in model.labels.labels.items()]),
+        _table("Labels", ["Label", "Threshold", "Meaning"], labels),
     ]
     return "\n\n".join(section.strip() for section in sections if section) + "\n"
 

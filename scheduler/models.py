@@ -3,21 +3,27 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import cast
+from typing import Any, TypeVar, cast
 
 from pctl.scheduler import results
+from pctl.scheduler.journal import Journal
 from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.job import Job, Predictions
 from pctl.shared.model import Member, Model
+from pctl.shared.rule import Rule
 from pctl.shared.store import Store
 from pctl.shared.tasks import Output
 
-_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
+NAME_LENGTH = 100
+_NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+_Rule = TypeVar("_Rule", bound=Rule)
 
 
 def check_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise InputError(f"{name!r} cannot name a model. Use up to 100 letters, digits, dots, dashes and underscores.")
+    if len(name) > NAME_LENGTH or not _NAME.fullmatch(name):
+        raise InputError(
+            f"{name!r} cannot name a model. Use up to {NAME_LENGTH} letters, digits, dots, dashes and underscores."
+        )
     return name
 
 
@@ -71,10 +77,29 @@ def conclude(store: Store, job: Job) -> str | None:
         _record_speed(store, job, job.predictions)
     if not job.model:
         return None
-    evaluations = [results.require(store, task.key).report for task in job.tasks if task.step == "evaluate"]
-    members = tuple(_trained(store, member) for member in job.model.members)
-    update = {"job": job.id, "members": members, "evaluation": evaluations[0] if evaluations else None}
-    return publish(store, job.model.model_copy(update=update)).reference
+    model = _judged(store, job, job.model)  # Even if unpublished: a job whose scores are lost is not done.
+    if not job.publishes:
+        return None
+    members = tuple(_trained(store, member) for member in model.members)
+    return publish(store, model.model_copy(update={"members": members})).reference
+
+
+def made_by(journal: Journal) -> Model | None:
+    """A finished training job's model, with its scores and thresholds, even if it was not to be published."""
+    job, ending = journal.job, journal.ending
+    if not job.model or not ending or ending.state != "done":
+        return None
+    return read(journal.store, ending.model) if ending.model else _judged(journal.store, job, job.model)
+
+
+def tuned_thresholds(store: Store, job: Job) -> dict[str, Any]:
+    """The fields of a rule that a finished job tuned, if any."""
+    return next((results.require(store, task.key).report for task in job.tasks if task.step == "tune"), {})
+
+
+def with_tuning(store: Store, job: Job, rule: _Rule) -> _Rule:
+    """A job is written before its thresholds are known, so its own model and predictions lack them."""
+    return rule.model_copy(update=tuned_thresholds(store, job))
 
 
 def seconds_per_row(store: Store, reference: str) -> float | None:
@@ -88,6 +113,12 @@ def _record_speed(store: Store, job: Job, predictions: Predictions) -> None:
     vote = next(task for task in job.tasks if task.key == shard.votes.task)
     seconds = sum(cast(float, results.require(store, key).report.get("seconds", 0)) for key in vote.needs)
     store.put(f"{_path(str(predictions.model))}.speed", str(seconds / shard.size).encode())
+
+
+def _judged(store: Store, job: Job, model: Model) -> Model:
+    tasks = {"evaluation": job.evaluation(out_of_fold=False), "cross_validation": job.evaluation(out_of_fold=True)}
+    reports = {field: results.require(store, task.key).report for field, task in tasks.items() if task}
+    return with_tuning(store, job, model).model_copy(update={"job": job.id, **reports})
 
 
 def _trained(store: Store, member: Member) -> Member:

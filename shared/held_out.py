@@ -1,10 +1,12 @@
 """Keeping the rows that a model is judged on out of what it learns from."""
 
+from collections import defaultdict
 from itertools import compress
 
 import pyarrow as pa
 
 from pctl.shared.labels import fold
+from pctl.shared.spec import digest
 from pctl.shared.tables.schemas import PSEUDO_LABELS
 
 
@@ -14,8 +16,21 @@ def fingerprint(text: str) -> str:
     return "".join(filter(str.isalnum, folded)) or folded
 
 
+def originals(rows: pa.Table) -> pa.Table:
+    """The TRAINING rows that were not made from others."""
+    return rows.filter(rows["method"].is_null())
+
+
+def with_folds(rows: pa.Table, count: int) -> pa.Table:
+    """The original rows with a column more, `fold`, from 0. It depends on the set of texts, and on nothing else."""
+    judged = originals(rows)
+    hashes = [digest(fingerprint(text).encode()) for text in judged["text"].to_pylist()]
+    folds = {each: position % count for position, each in enumerate(sorted(set(hashes)))}
+    return judged.append_column("fold", pa.array([folds[each] for each in hashes], pa.int64()))
+
+
 def without(rows: pa.Table, held_out: pa.Table) -> pa.Table:
-    """The TRAINING rows whose text is not in `held_out`, and that were not made from a row that is."""
+    """The TRAINING rows whose text is not in `held_out`, and that do not descend from a row that is."""
     texts = set(map(fingerprint, held_out["text"].to_pylist()))
     if not texts:
         return rows
@@ -23,8 +38,12 @@ def without(rows: pa.Table, held_out: pa.Table) -> pa.Table:
     held = [fingerprint(text) in texts for text in rows["text"].to_pylist()]
     # Ids are not unique across files. So a source is looked for among these rows first, and only then in `held_out`.
     held_ids = set(compress(ids, held)) | (set(held_out["id"].to_pylist()) - set(ids))
-    kept = [
-        not is_held and (source not in held_ids or method == PSEUDO_LABELS)  # Those have their source's very text.
-        for is_held, method, source in zip(held, methods, sources, strict=True)
-    ]
-    return rows.filter(pa.array(kept, pa.bool_()))
+    children = defaultdict(list)
+    for row, (method, source) in enumerate(zip(methods, sources, strict=True)):
+        if source is not None and method != PSEUDO_LABELS:  # Those have their source's very text.
+            children[source].append(row)
+    while held_ids:
+        for row in children.pop(held_ids.pop(), ()):
+            held[row] = True
+            held_ids.add(ids[row])
+    return rows.filter(pa.array([not is_held for is_held in held], pa.bool_()))

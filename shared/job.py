@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 from pctl.shared.files import Stored
-from pctl.shared.labels import LabelSet
-from pctl.shared.model import Model, Threshold
+from pctl.shared.model import Model
+from pctl.shared.rule import Rule
 from pctl.shared.spec import Spec
 from pctl.shared.tasks import Output, Task
 
@@ -21,12 +21,10 @@ class Shard(Spec):
     """The columns to carry through. They lie apart, so that choosing others needs no new scoring."""
 
 
-class Predictions(Spec):
-    """What `pctl results` needs to write out a job's votes."""
+class Predictions(Rule):
+    """What `pctl results` needs to write out a job's votes. `models.with_tuning` adds tuned thresholds."""
 
     shards: tuple[Shard, ...]
-    labels: LabelSet
-    threshold: Threshold
     model: str | None = None
     """The published model that scored them."""
 
@@ -43,5 +41,13 @@ class Job(Spec):
     notes: tuple[str, ...] = ()
     model: Model | None = None
     """To publish when every task is done."""
+    publishes: bool = True
+    """False for cross-validation alone. `model` then only says how each fold's was made."""
     predictions: Predictions | None = None
+    """In a training job, for the dev rows."""
     new_rows: Output | None = None
+
+    def evaluation(self, *, out_of_fold: bool) -> Task | None:
+        """The task that judges the folds, or else the one that judges the dev rows."""
+        evaluations = (task for task in self.tasks if task.step == "evaluate")
+        return next((task for task in evaluations if ("folds" in task.params) == out_of_fold), None)

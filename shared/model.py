@@ -1,19 +1,18 @@
 """A model: a named, versioned list of members, and all that is needed to vote them."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, JsonValue
 
 from pctl.shared.files import Stored
-from pctl.shared.labels import LabelSet
 from pctl.shared.member import Kind, Reads
+from pctl.shared.rule import Rule
 from pctl.shared.spec import Spec
 from pctl.shared.tasks import HubModel, Output
 
 LEAK_NOTE = "This model was trained on its own labels for the dev texts, so its scores on those texts are inflated."
 
-Threshold = Annotated[float, Field(gt=0, le=1)]
 Weight = Annotated[float, Field(gt=0)]
 
 
@@ -34,15 +33,20 @@ class DataFile(Spec):
     digest: str
 
 
-class Model(Spec):
+class ScoreLine(NamedTuple):
+    title: str
+    hierarchical_f1: float
+    micro_f1: float
+    macro_f1: float
+
+
+class Model(Rule):
     name: str
     version: int = 0
     """0 until it is published."""
     created: datetime | None = None
     job: str | None = None
     members: tuple[Member, ...]
-    labels: LabelSet
-    threshold: Threshold
     reads: Reads
     recipe: dict[str, JsonValue] = {}
     """Every setting that it was trained with."""
@@ -51,17 +55,25 @@ class Model(Spec):
     """Whether the dev texts were pseudo-labelled and trained on."""
     evaluation: dict[str, JsonValue] | None = None
     """The report of the `evaluate` step on the dev rows."""
+    cross_validation: dict[str, JsonValue] | None = None
+    """The same on the training rows, each scored by the members that were trained without its fold."""
 
     @property
     def reference(self) -> str:
         return f"{self.name}@{self.version}"
 
-    def dev_scores(self) -> list[tuple[str, float, float, float]]:
-        """The title and the hierarchical, micro and macro F1 of each member, and last of the vote."""
-        if not (evaluation := dict[str, Any](self.evaluation or {})):
-            return []
+    def score_tables(self) -> dict[str, list[ScoreLine]]:
+        """By what was judged, out of fold first: a line for each member, and last for the vote."""
+        tables = {}
+        if report := dict[str, Any](self.cross_validation or {}):
+            tables[f"{report['rows']:,} rows, out of {report['folds']} folds"] = self._lines(report, "")
+        if report := dict[str, Any](self.evaluation or {}):
+            tables[f"{report['rows']:,} dev rows"] = self._lines(report, " (leaky)" * self.leaky)
+        return tables
+
+    def _lines(self, report: dict[str, Any], mark: str) -> list[ScoreLine]:
         titles = [*(member.title for member in self.members), "vote"]
         return [
-            (title + " (leaky)" * self.leaky, scores["hierarchical_f1"], scores["micro_f1"], scores["macro_f1"])
-            for title, scores in zip(titles, [*evaluation["members"], evaluation["vote"]], strict=True)
+            ScoreLine(title + mark, scores["hierarchical_f1"], scores["micro_f1"], scores["macro_f1"])
+            for title, scores in zip(titles, [*report["members"], report["vote"]], strict=True)
         ]

@@ -24,5 +24,7 @@ STEPS = {
     "score": Step(1, "gpu"),
     "zero_shot": Step(1, "llm"),
     "vote": Step(1, "cpu"),
+    "join_folds": Step(1, "cpu"),
+    "tune": Step(1, "cpu"),
     "evaluate": Step(1, "cpu"),
 }

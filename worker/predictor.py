@@ -6,10 +6,11 @@ from typing import cast
 
 import numpy as np
 
+from pctl.shared.decisions import Hierarchy
 from pctl.shared.errors import InputError
 from pctl.shared.files import Stored
 from pctl.shared.member import Precision, Reads
-from pctl.shared.metrics import given_labels, reported
+from pctl.shared.metrics import reported
 from pctl.shared.model import Member, Model
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
@@ -35,13 +36,20 @@ class Predictor:
 
     def __init__(self, store: Store, settings: Settings, model: Model, precision: Precision = "auto") -> None:
         self.model = model
+        self._hierarchy = Hierarchy(model.labels)
         cache = Cache(store, settings)
         self._members = [_open(member, cache, settings, precision) for member in model.members]
         cache.trim()
 
     def predict(
-        self, texts: Iterable[str | None], *, threshold: float | None = None, reads: Reads | None = None
+        self,
+        texts: Iterable[str | None],
+        *,
+        threshold: float | None = None,
+        back_off: bool | None = None,
+        reads: Reads | None = None,
     ) -> list[Prediction]:
+        """By default the model's own thresholds and back-off hold. A group among the labels has no score."""
         if isinstance(texts, str):
             raise InputError("predict takes a list of texts. Put a single text in a list.")
         cleaned = [clean_text(as_string(text) or "") for text in texts]
@@ -51,15 +59,19 @@ class Predictor:
         readable = [text for text, status in zip(cleaned, statuses, strict=True) if status == OK]
         names = self.model.labels.names
         ballots = [each.score(readable)[:, [each.labels.index(name) for name in names]] for each in self._members]
-        votes = iter(reported(soft_vote(ballots, [member.weight for member in self.model.members])))
+        votes = reported(soft_vote(ballots, [member.weight for member in self.model.members]))
+        given = self._hierarchy.names(votes, self.model.overridden(threshold, back_off).node_thresholds)
+        voted = zip(votes, given, strict=True)
         predictions = []
         for status in statuses:
-            if status != OK or np.isnan(scores := next(votes)).any():
-                predictions.append(Prediction([], {}, LLM_FAILED if status == OK else status))
+            if status != OK:
+                predictions.append(Prediction([], {}, status))
                 continue
-            given = given_labels(scores, self.model.threshold if threshold is None else threshold)
-            labels = [name for name, is_given in zip(names, given, strict=True) if is_given]
-            predictions.append(Prediction(labels, dict(zip(names, scores.tolist(), strict=True)), OK))
+            scores, labels = next(voted)
+            if np.isnan(scores).any():
+                predictions.append(Prediction([], {}, LLM_FAILED))
+            else:
+                predictions.append(Prediction(labels, dict(zip(names, scores.tolist(), strict=True)), OK))
         return predictions
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, numbered
-from pctl.scheduler.plans.scoring import add_scoring, slices_of
+from pctl.scheduler.plans.scoring import add_scoring, label_params, slices_of
 from pctl.scheduler.recipes import Recipe
 from pctl.shared.errors import InputError
 from pctl.shared.job import Job
@@ -61,13 +61,17 @@ def add_paraphrases(graph: Graph, rows: pa.Table, settings: Paraphrase, labels: 
     return made
 
 
-def add_pseudo_labels(graph: Graph, rows: pa.Table, model: Model) -> list[Output]:
-    params = {"labels": model.labels.names, "threshold": model.threshold}
+def add_pseudo_labels(graph: Graph, rows: pa.Table, model: Model, title: str = "unlabelled") -> list[Output]:
+    """Groups cannot be trained on, so there is no back-off here."""
     return [
         graph.add(
-            "pseudo_labels", params, {"rows": shard.rows, "votes": shard.votes}, f"unlabelled {number}", ROWS_FILE
+            "pseudo_labels",
+            label_params(model),
+            {"rows": shard.rows, "votes": shard.votes},
+            f"{title}, part {number}",
+            ROWS_FILE,
         )
-        for number, (shard, _) in enumerate(add_scoring(graph, model, slices_of(graph, rows), "unlabelled"), 1)
+        for number, (shard, _) in enumerate(add_scoring(graph, model, slices_of(graph, rows), title), 1)
     ]
 
 

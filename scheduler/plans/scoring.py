@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from pctl.scheduler import models
 from pctl.scheduler.plans.graph import Graph, numbered
 from pctl.shared.errors import InputError
 from pctl.shared.files import Stored
 from pctl.shared.job import Job, Predictions, Shard
-from pctl.shared.labels import LabelSet
 from pctl.shared.member import Precision, Reads
 from pctl.shared.model import LEAK_NOTE, Member, Model
 from pctl.shared.params.augment import translate_params
+from pctl.shared.rule import Rule
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
 from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SCORES_FILE, SHARD, VOTES_FILE
@@ -56,14 +58,14 @@ def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
     shards = tuple(voted.shard for voted in add_scoring(graph, model, slices, "shard", request.precision, translator))
     if model.leaky:
         graph.notes.append(LEAK_NOTE)
-    predictions = Predictions(shards=shards, labels=model.labels, threshold=model.threshold, model=model.reference)
+    predictions = Predictions(shards=shards, model=model.reference, **model.rule_fields)
     more = f" and {len(request.dumps) - 1} more" if len(request.dumps) > 1 else ""
     return graph.job("score", f"{Path(request.dumps[0]).name}{more} with {model.reference}", predictions=predictions)
 
 
 def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Job:
     """The jobs' own tasks are in the graph too, so that a damaged result can be made again."""
-    voters = [job.predictions for job in jobs if job.predictions]
+    voters = [models.with_tuning(graph.store, job, job.predictions) for job in jobs if job.predictions]
     first = voters[0] if voters else None
     for job in jobs:
         if not first or not job.predictions:
@@ -74,23 +76,18 @@ def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Jo
             raise InputError(
                 f"Jobs {jobs[0].id} and {job.id} scored different rows. Score one dump, with one --shard-rows."
             )
-        graph.include(task for task in job.tasks if task.step != "evaluate")
+        graph.include(task for task in job.tasks if task.step not in ("evaluate", "tune"))
         graph.sources += job.sources
         graph.notes += [LEAK_NOTE] if LEAK_NOTE in job.notes and LEAK_NOTE not in graph.notes else []
     if len(weights := weights or [1.0] * len(jobs)) != len(jobs):
         raise InputError(f"--weights has {len(weights)} numbers for {len(jobs)} jobs. Give one for each.")
-    first = voters[0]
-    threshold = round(
-        sum(voter.threshold * weight for voter, weight in zip(voters, weights, strict=True)) / sum(weights), 6
-    )
+    first, rule = voters[0], _mean_rule(voters, weights)
     shards = []
     for number, shard in enumerate(first.shards):
         ballots = [voter.shards[number].votes for voter in voters]
-        votes = _add_vote(
-            graph, shard.rows, ballots, weights, first.labels, threshold, "anything", f"jobs, shard {number + 1}"
-        )
+        votes = _add_vote(graph, shard.rows, ballots, weights, rule, "anything", f"jobs, shard {number + 1}")
         shards.append(shard.model_copy(update={"votes": votes}))
-    predictions = Predictions(shards=tuple(shards), labels=first.labels, threshold=threshold)
+    predictions = Predictions(shards=tuple(shards), **rule.rule_fields)
     return graph.job("vote", f"{len(jobs)} jobs", predictions=predictions)
 
 
@@ -128,9 +125,29 @@ def add_scoring(
                 graph.llm_calls[rows.task] = piece.foreign
             ballots.append(_add_score(graph, member, rows, precision, f"{member.title}, {title}", piece.size))
             if place == len(model.members):
-                votes = _add_vote(graph, rows, ballots, weights, model.labels, model.threshold, model.reads, title)
+                votes = _add_vote(graph, rows, ballots, weights, model, model.reads, title)
                 voted.append(Voted(Shard(rows=piece.rows, size=piece.size, kept=piece.kept, votes=votes), ballots))
     return voted
+
+
+def label_params(rule: Rule) -> dict[str, Any]:
+    """For a step that gives labels and no groups."""
+    return {"labels": rule.labels.names, "threshold": rule.label_thresholds if rule.thresholds else rule.threshold}
+
+
+def _mean_rule(voters: Sequence[Rule], weights: Sequence[float]) -> Rule:
+    """Thresholds are averaged as the probabilities are. The vote backs off if every voter does."""
+
+    def mean(thresholds: Sequence[float]) -> float:
+        return round(fmean(thresholds, weights), 6)
+
+    own = dict.fromkeys(name for voter in voters for name in voter.thresholds)
+    return Rule(
+        labels=voters[0].labels,
+        threshold=mean([voter.threshold for voter in voters]),
+        thresholds={name: mean([voter.thresholds.get(name, voter.threshold) for voter in voters]) for name in own},
+        back_off=all(voter.back_off for voter in voters),
+    )
 
 
 def _add_score(graph: Graph, member: Member, rows: Source, precision: Precision, title: str, size: int) -> Output:
@@ -148,10 +165,9 @@ def _add_vote(
     rows: Source,
     ballots: Sequence[Output],
     weights: Sequence[float],
-    labels: LabelSet,
-    threshold: float,
+    rule: Rule,
     reads: Reads,
     title: str,
 ) -> Output:
-    params = {"labels": labels.names, "weights": list(weights), "threshold": threshold, "reads": reads}
+    params = label_params(rule) | {"weights": list(weights), "reads": reads}
     return graph.add("vote", params, {"rows": rows} | numbered("scores", ballots), title, VOTES_FILE)

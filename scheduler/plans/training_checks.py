@@ -1,6 +1,6 @@
 """What would make a training job fail late, or quietly ignore something that the user gave."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import psutil
 
@@ -9,10 +9,12 @@ from pctl.scheduler.plans.training_data import Data
 from pctl.scheduler.recipes import Recipe
 from pctl.shared import machine, t5_memory
 from pctl.shared.errors import InputError
+from pctl.shared.held_out import with_folds, without
 from pctl.shared.labels import LabelSet
 from pctl.shared.language import not_english
 from pctl.shared.settings import Settings
 
+MOST_FOLDS = 20
 _LANGUAGE_SAMPLE = 2000
 
 
@@ -35,8 +37,12 @@ def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
     sample = data.train["text"].to_pylist()[:: 1 + data.train.num_rows // _LANGUAGE_SAMPLE]
     problems = {
         "--train is missing. Give a file of labelled texts.": bases and not data.train,
-        "--validation is for prompt tuning, and no base is a T5. Give that file as --train or --dev.": (
-            data.validation and "t5" not in kinds
+        "No stage would use --validation: no base is a T5, and no thresholds are tuned on it. "
+        "Give that file as --train or --dev.": (
+            data.validation and "t5" not in kinds and not recipe.tunes_on_validation
+        ),
+        "Every --train row is in --validation too, so none is left to learn from. Give other validation rows.": (
+            bases and recipe.tunes_on_validation and not without(data.train, data.validation)
         ),
         "No stage would use --unlabelled. Switch on pseudo_labels.enabled or pretrain.epochs.": (
             data.unlabelled and not (recipe.pseudo_labels.enabled or pretrains)
@@ -52,6 +58,26 @@ def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
             recipe.reads == "english" and 2 * sum(not_english(sample)) > len(sample)
         ),
     }
+    _refuse(problems)
+
+
+def check_judging(recipe: Recipe, data: Data, *, publishes: bool) -> None:
+    folds = recipe.folds
+    if folds and not 2 <= folds <= MOST_FOLDS:
+        raise InputError(f"Cross-validation takes 2 to {MOST_FOLDS} folds, not {folds}. Five are usual.")
+    filled = len(with_folds(data.train, folds)["fold"].unique()) if folds else 0
+    problems = {
+        f"{folds} folds need at least {folds} different texts, and --train has {filled}, not counting rows made "
+        "from others. Give more rows, or fewer folds.": filled < folds,
+        "thresholds.tune needs rows to tune on, and dev rows never are. Add --folds 5 or --validation FILE, "
+        "or --set thresholds.tune=off.": recipe.tunes_on_validation and not data.validation,
+        "--no-model leaves nothing to do without cross-validation. Add --folds 5.": not publishes and not folds,
+        "--no-model leaves no model to score --dev with. Leave out one of the two.": not publishes and data.dev,
+    }
+    _refuse(problems)
+
+
+def _refuse(problems: Mapping[str, object]) -> None:
     for problem, applies in problems.items():
         if applies:
             raise InputError(problem)

@@ -1,6 +1,7 @@
 """A recipe is a TOML file that says which tasks a training job has, and with which settings."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ from pydantic import Field
 
 from pctl.shared.errors import InputError
 from pctl.shared.member import Reads
-from pctl.shared.model import Threshold, Weight
+from pctl.shared.model import Weight
 from pctl.shared.params.augment import Paraphrase, Synonyms
 from pctl.shared.params.encoder import Finetune, Pretrain
 from pctl.shared.params.t5 import Lora, PromptTune
+from pctl.shared.rule import Threshold, Tuning
 from pctl.shared.spec import Spec
 
 Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(min_length=1)]
@@ -38,7 +40,11 @@ class Recipe(Spec):
     weights: tuple[Weight, ...] = ()
     """One for each member, or none for an even vote."""
     threshold: Threshold = 0.25
+    back_off: bool = False
     reads: Reads = "english"
+    folds: int = 0
+    """0 switches cross-validation off."""
+    thresholds: Tuning = Tuning()
     synonyms: Synonyms = Synonyms()
     paraphrase: Paraphrase = Paraphrase()
     extra: Extra = Extra()
@@ -47,6 +53,10 @@ class Recipe(Spec):
     finetune: Finetune = Finetune()
     lora: Lora = Lora()
     prompt_tune: PromptTune = PromptTune()
+
+    @property
+    def tunes_on_validation(self) -> bool:
+        return self.thresholds.tune != "off" and not self.folds
 
     def with_members(self, bases: Sequence[str], seeds: Sequence[int]) -> "Recipe":
         """Once either is given, every base runs under every seed."""
@@ -104,7 +114,7 @@ def _paths(key: str, values: dict[str, Any], main_stages: Sequence[str]) -> list
 def _value(text: str, current: Any) -> Any:
     """A TOML value, else the bare text, which validation turns into a number where one is due."""
     if isinstance(current, tuple | list):
-        return [part.strip(" '\"") for part in text.strip("[]").split(",") if part.strip()]
+        return [part.strip(" '\"") for part in re.split("[,+]", text.strip("[]")) if part.strip()]
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:

@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pctl.shared.decisions import Hierarchy
 from pctl.shared.errors import InputError, StepError
 from pctl.shared.labels import LabelSet
-from pctl.shared.metrics import given_labels, reported
+from pctl.shared.metrics import reported
+from pctl.shared.rule import Rule
 from pctl.shared.spec import Spec
 from pctl.shared.tables.columns import name_key
 from pctl.shared.tables.dumps import KEPT_PREFIX
@@ -51,15 +53,21 @@ def write_results(
     out: Path,
     *,
     labels: LabelSet,
-    threshold: float,
+    threshold: float | NDArray[np.float64],
     only: Sequence[str] = (),
     ancestors: bool = False,
 ) -> Summary:
-    """Each item is a shard's votes and its kept columns. `only` keeps the rows with one of those labels or groups."""
-    nodes = labels.names + list(labels.groups)
-    implies = np.array([[node in labels.with_ancestors([name]) for node in nodes] for name in labels.names], np.float32)
+    """Each item is a shard's votes and its kept columns. `only` keeps the rows with one of those labels or groups.
+
+    `threshold` is one for all labels, or a rule's `node_thresholds`, or a row of those for each row of the job.
+    """
+    hierarchy = Hierarchy(labels)
+    nodes = hierarchy.nodes
+    if not isinstance(threshold, np.ndarray):
+        threshold = np.array(Rule(labels=labels, threshold=threshold).node_thresholds)
     wanted = [nodes.index(_node(name, labels)) for name in only]
-    shown = nodes if ancestors else labels.names
+    backs_off = np.isfinite(threshold[..., hierarchy.leaves :]).any()
+    shown = nodes if ancestors or backs_off else labels.names
     statuses: Counter[str] = Counter()
     counts = np.zeros(len(shown), np.int64)
     written = 0
@@ -68,9 +76,9 @@ def write_results(
         nonlocal written
         for votes, kept in _batches(shards, labels):
             scores, probabilities = _scores(votes["scores"].combine_chunks(), labels)
-            given = given_labels(probabilities, threshold)
-            if ancestors or only:
-                given = given @ implies > 0
+            rows = slice(statuses.total(), statuses.total() + votes.num_rows)
+            given = hierarchy.given(probabilities, threshold[rows] if threshold.ndim > 1 else threshold)
+            given = hierarchy.with_ancestors(given) if ancestors else given
             columns = {"id": votes["id"], "labels": _name_lists(given[:, : len(shown)], shown)}
             if out.suffix.lower() != ".json":
                 columns |= {"scores": scores} | {name: votes[name] for name in _ABOUT if name in votes.column_names}
@@ -78,7 +86,7 @@ def write_results(
             if out.suffix.lower() in (".csv", ".tsv"):  # Each score is a column there, so what people read goes first.
                 columns["scores"] = columns.pop("scores")
             table = pa.table(columns)
-            table = table.filter(given[:, wanted].any(axis=1)) if only else table
+            table = table.filter(hierarchy.with_ancestors(given)[:, wanted].any(axis=1)) if only else table
             statuses.update({count["values"]: count["counts"] for count in votes["status"].value_counts().to_pylist()})
             counts[:] += given[:, : len(shown)].sum(axis=0)
             written += table.num_rows

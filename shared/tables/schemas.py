@@ -5,6 +5,7 @@ import pyarrow as pa
 ROWS_FILE = "rows.parquet"
 SCORES_FILE = "scores.parquet"
 VOTES_FILE = "votes.parquet"
+THRESHOLDS_FILE = "thresholds.json"
 
 OK = "ok"
 EMPTY = "empty"

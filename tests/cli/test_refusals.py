@@ -52,6 +52,20 @@ def run(tmp_path, monkeypatch, tiny_base):
         (f"{TRAIN} --dev good.json", "Every --train row is in --dev"),
         (f"{TRAIN} --validation other.json", "no base is a T5"),
         (f"{TRAIN} --unlabelled other.json --set pseudo_labels.enabled=false", "No stage would use --unlabelled"),
+        (f"{TRAIN} --folds 1", "1 is not in the range"),
+        (f"{TRAIN} --set folds=-3", "2 to 20 folds, not -3"),
+        (f"{TRAIN} --train good.json --folds 3", "3 different texts, and --train has 2"),
+        (f"{TRAIN} --no-model", "Add --folds"),
+        (f"{TRAIN} --folds 2 --no-model --dev other.json", "no model to score --dev"),
+        (f"{TRAIN} --dev other.json --set thresholds.tune=one", "dev rows never are"),
+        (f"{TRAIN} --validation good.json --set thresholds.tune=one", "Every --train row is in --validation"),
+        (f"{TRAIN} --sweep epochs=1,2,many", "With epochs=many"),
+        (f"{TRAIN} --sweep extra=none,lost.json", "lost.json does not exist"),
+        (f"{TRAIN} --sweep epochs", "KEY=A,B"),
+        (f"{TRAIN} --sweep epochs=1,1", "a value twice"),
+        (f"{TRAIN} --sweep seeds=1,x", "whole numbers"),
+        (f"{TRAIN} --sweep epochs=1,2 --sweep epochs=3", "the same key"),
+        (f"{TRAIN} --sweep epochs=1,2,3,4,5,6 --sweep seeds=1,2,3,4,5,6", "36 jobs, and the limit is 32"),
         ("submit train --recipe zero-shot", "PCTL_LLM_URL"),
         ("submit score good.json --model lost", "no model 'lost'"),
         ("submit augment good.json --method pseudo-labels", "takes --model"),
@@ -84,6 +98,13 @@ def test_a_dry_run_shows_the_graph_and_stores_nothing(run):
     assert "8 of 8 tasks would run" in result.stdout
     store = open_store(os.environ["PCTL_STORE"])
     assert store.list("files") == store.list("jobs") == []
+
+
+def test_a_sweep_has_a_job_for_each_combination_and_counts_shared_tasks_once(run):
+    line = f"{TRAIN} --sweep seeds=1,1+2 --sweep threshold=0.2,0.4 --dry-run"
+    titles = [json.loads(plan)["title"] for plan in run(f"{line} --json").stdout.splitlines()]
+    assert titles == [f"seeds={seeds}, threshold={threshold}" for seeds in ("1", "1+2") for threshold in (0.2, 0.4)]
+    assert "2 tasks would run, for 4 jobs" in run(line).stdout
 
 
 def test_evaluate_gives_the_official_scorers_figures(run, real_data):

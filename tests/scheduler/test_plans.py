@@ -1,7 +1,9 @@
+import hashlib
 import json
 import shutil
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 
 from pctl.scheduler import outputs
@@ -9,11 +11,13 @@ from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.plans.training import TrainRequest, plan_training
 from pctl.scheduler.plans.training_data import DataFiles
 from pctl.shared.files import Stored
+from pctl.shared.held_out import fingerprint, without
 from pctl.shared.labels import persuasion_labels
 from pctl.shared.model import LEAK_NOTE
 from pctl.shared.settings import Settings
 from pctl.shared.store import open_store
 from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.schemas import TRAINING
 from tests.tiny_t5 import tiny_t5
 
 LLM = {"PCTL_LLM_URL": "http://127.0.0.1:1/v1", "PCTL_LLM_MODEL": "chat", "PCTL_LLM_KEY": "sk-secret-key"}
@@ -130,3 +134,68 @@ def test_a_base_folders_code_and_pickles_stay_behind(plan, tiny_base, tmp_path):
     for name in ("modeling.py", "training_args.bin", ".env"):
         (copy / name).write_text("x")
     assert keys(plan(bases=[copy]), "finetune") == keys(plan(), "finetune")
+
+
+def made_from(row, method):
+    made = {"id": f"{row['id']}-{method}", "text": f"{row['text']} by {method}", "method": method, "source": row["id"]}
+    return row | made
+
+
+def folds_of(store, job):
+    rows = outputs.read_table(store, job.evaluation(out_of_fold=True).inputs["gold"])
+    return dict(zip(rows["text"].to_pylist(), rows["fold"].to_pylist(), strict=True))
+
+
+def rows_given(store, job, source):
+    """What a task would read, with each step that makes rows making one from every row."""
+    if isinstance(source, Stored):
+        return outputs.read_table(store, source).to_pylist()
+    [task] = [task for task in job.tasks if task.key == source.task]
+    parts = [rows_given(store, job, part) for name, part in task.inputs.items() if name.startswith("rows")]
+    rows = [row for part in parts for row in part]
+    if task.step != "gather":
+        return [made_from(row, task.step) for row in rows]
+    return without(pa.Table.from_pylist(rows, TRAINING), outputs.read_table(store, task.inputs["held_out"])).to_pylist()
+
+
+NUMBERED = [
+    {"id": str(number), "text": f"text <{number}>", "labels": ["Doubt"], "unknown": [], "method": None, "source": None}
+    for number in range(1, 13)
+]
+
+
+def test_a_texts_fold_depends_on_the_set_of_texts_alone(plan, store):
+    ranked = sorted(NUMBERED, key=lambda row: hashlib.sha256(fingerprint(row["text"]).encode()).hexdigest())
+    expected = {row["text"]: position % 3 for position, row in enumerate(ranked)}
+    assert folds_of(store, plan("folds=3", train=NUMBERED)) == expected
+    more = [*NUMBERED[::-1], NUMBERED[0] | {"text": "TEXT 1!"}, made_from(NUMBERED[1], "synonyms")]
+    assert folds_of(store, plan("folds=3", train=more, seeds=(9,))) == expected | {"TEXT 1!": expected["text <1>"]}
+
+
+@pytest.mark.parametrize("more", [(), ("synonyms.copies=1", "paraphrase.copies=1", "paraphrase.rare_share=1")])
+@pytest.mark.parametrize("validation", [{}, {"validation": NUMBERED[:6]}])
+def test_nothing_of_a_held_out_text_reaches_any_stage_of_its_fold(plan, store, tiny_base, tmp_path, more, validation):
+    train = NUMBERED + [made_from(row, "paraphrase") for row in NUMBERED]
+    # These files number their rows from 1 too.
+    others = [{"text": f"other {number}", "labels": []} for number in range(12)] + NUMBERED
+    bases, unlabelled = [tiny_base, tiny_t5(tmp_path / "t5")], [{"text": "new"}, *NUMBERED]
+    settings = ("folds=3", "pretrain.epochs=1", *more)
+    job = plan(*settings, bases=bases, train=train, extra=others, unlabelled=unlabelled, **validation)
+    folds, learners = folds_of(store, job), ("pretrain", "finetune", "lora", "prompt_tune")
+    for fold in range(3):
+        tasks = [task for task in job.tasks if task.step in learners and f"fold {fold + 1}" in task.title]
+        assert {task.step for task in tasks} == set(learners)
+        learned = " ".join(row["text"] for task in tasks for row in rows_given(store, job, task.inputs["rows"]))
+        assert {text for text in folds if text in learned} == {text for text in folds if folds[text] != fold}
+    assert len(keys(job, "synonyms", "paraphrase")) == 2 * bool(more)
+
+
+def test_folds_leave_the_published_members_as_they_would_be_without(plan):
+    assert plan("folds=2", "thresholds.tune=one").model.members == plan().model.members
+
+
+def test_rows_that_thresholds_are_tuned_on_are_not_learned_and_are_not_the_dev_rows(plan, store, tiny_base, tmp_path):
+    bases = [tiny_base, tiny_t5(tmp_path / "t5")]
+    job = plan("thresholds.tune=one", "pretrain.epochs=1", bases=bases, validation=TRAIN[:5] + DEV)
+    assert texts(store, job, "tune", name="gold") == {row["text"] for row in TRAIN[:5]}
+    assert texts(store, job, "pretrain", "finetune", "lora", "prompt_tune") == {row["text"] for row in TRAIN[5:]}

@@ -1,0 +1,67 @@
+"""The tasks that judge a model or tune its thresholds: on dev rows, on validation rows, or out of fold."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pctl.scheduler.plans.graph import Graph, numbered
+from pctl.scheduler.plans.scoring import add_scoring, slices_of
+from pctl.shared.files import Stored
+from pctl.shared.held_out import with_folds
+from pctl.shared.job import Predictions
+from pctl.shared.model import Model
+from pctl.shared.rule import Rule, Tuning
+from pctl.shared.tables.schemas import THRESHOLDS_FILE, VOTES_FILE
+from pctl.shared.tasks import Output, Source
+
+
+class Guesses(NamedTuple):
+    """Labelled rows, and what members that had not seen them made of them."""
+
+    gold: Stored
+    votes: Output
+    scores: list[Output]
+
+    @property
+    def inputs(self) -> dict[str, Source]:
+        return {"gold": self.gold, "votes": self.votes, **numbered("scores", self.scores)}
+
+
+def add_cross_validation(
+    graph: Graph, train: pa.Table, count: int, tuning: Tuning, train_without: Callable[[pa.Table, str], Model]
+) -> tuple[Model, Guesses]:
+    """The model is the last fold's. It differs from the others only in its members' files."""
+    rows, by_fold = with_folds(train, count), []
+    for fold in range(count):
+        held_out, title = rows.filter(pc.field("fold") == fold).drop_columns("fold"), f"fold {fold + 1}"
+        model = train_without(held_out, f", {title}")
+        [(shard, scores)] = add_scoring(graph, model, slices_of(graph, held_out, len(held_out)), title)
+        by_fold.append([shard.votes, *scores])
+    files = [VOTES_FILE, *(f"scores-{place}.parquet" for place in range(len(model.members)))]
+    inputs: dict[str, Source] = {"rows": (gold := graph.table(rows))}
+    for file, parts in zip(files, zip(*by_fold, strict=True), strict=True):
+        inputs |= numbered(file, parts)
+    joined = graph.add("join_folds", {"files": files}, inputs, f"{count} folds")
+    votes, *scores = (Output(task=joined.task, name=file) for file in files)
+    guesses = Guesses(gold, votes, scores)
+    graph.add("evaluate", model.rule_fields | {"folds": count, "tuning": tuning}, guesses.inputs, "out of fold")
+    return model, guesses
+
+
+def add_validation(graph: Graph, model: Model, rows: pa.Table) -> Guesses:
+    [(shard, scores)] = add_scoring(graph, model, slices_of(graph, rows, len(rows)), "validation")
+    return Guesses(graph.table(rows), shard.votes, scores)
+
+
+def add_tuning(graph: Graph, rule: Rule, tuning: Tuning, guesses: Guesses) -> Output:
+    inputs: dict[str, Source] = {"gold": guesses.gold, "votes": guesses.votes}
+    return graph.add("tune", rule.rule_fields | {"tuning": tuning}, inputs, "thresholds", THRESHOLDS_FILE)
+
+
+def add_dev_evaluation(graph: Graph, model: Model, dev: pa.Table, tuned: Output | None) -> Predictions:
+    [(shard, scores)] = add_scoring(graph, model, slices_of(graph, dev, len(dev)), "dev")
+    inputs = Guesses(graph.table(dev), shard.votes, scores).inputs | ({"tuned": tuned} if tuned else {})
+    graph.add("evaluate", model.rule_fields, inputs, "dev")
+    return Predictions(shards=(shard,), **model.rule_fields)

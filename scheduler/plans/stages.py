@@ -1,0 +1,132 @@
+"""The stages that make one model's members: pretrain, train each member, pseudo-label and train again."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from pctl.scheduler.plans import augmenting
+from pctl.scheduler.plans.bases import Base
+from pctl.scheduler.plans.graph import Graph, printable
+from pctl.scheduler.plans.training_data import Data
+from pctl.scheduler.recipes import Recipe
+from pctl.shared.held_out import fingerprint, originals, without
+from pctl.shared.labels import LabelSet
+from pctl.shared.member import CARD
+from pctl.shared.model import Member, Model
+from pctl.shared.params.augment import zero_shot_card
+from pctl.shared.tasks import Output, Source
+
+_PROMPT_SHARE = 15  # Without --validation, one training text in this many is set aside for prompt tuning.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stages:
+    """A stage takes its rows from `_rows`, and never straight from `data`: that is what keeps `held_out` unseen."""
+
+    graph: Graph
+    name: str
+    recipe: Recipe
+    bases: Sequence[tuple[Base, Source]]
+    labels: LabelSet
+    data: Data
+    reworded: Sequence[Output]
+    """Made from all the training rows, so that every fold shares them."""
+    held_out: pa.Table
+    """A fold's rows, or those that thresholds are tuned on."""
+    suffix: str
+    """Tells these tasks' titles from another fold's."""
+
+    def model(self) -> Model:
+        made = list(self.reworded)
+        starts = [self._pretrained(base, source) for base, source in self.bases]
+        if self.recipe.pseudo_labels.enabled and self._unlabelled:
+            first = self._round(starts, made, f"{self.suffix}, first round")
+            made += augmenting.add_pseudo_labels(self.graph, self._unlabelled, first, f"unlabelled{self.suffix}")
+        return self._round(starts, made, self.suffix)
+
+    @cached_property
+    def _unlabelled(self) -> pa.Table:
+        dev = [self.data.dev] if self.recipe.pseudo_labels.evaluation_texts else []
+        known = pa.concat_tables([self._labelled, self.held_out])
+        return without(pa.concat_tables([self.data.unlabelled, *dev]), known)
+
+    @cached_property
+    def _labelled(self) -> pa.Table:
+        return pa.concat_tables([self.data.train, *([] if self.recipe.extra.text_only else [self.data.extra])])
+
+    def _pretrained(self, base: Base, source: Source) -> Source:
+        if base.kind != "encoder" or not self.recipe.pretrain.epochs:
+            return source
+        given = pa.concat_tables([self.data.train, self.data.extra, self._unlabelled])
+        texts = self._rows(given, self.reworded, f"all texts{self.suffix}")
+        # One seed whatever the members', so that adding a member reuses this task.
+        params = {"settings": self.recipe.pretrain, "seed": 42, "preparation": self.recipe.finetune.preparation}
+        return self.graph.add("pretrain", params, {"base": source, "rows": texts}, printable(base.title) + self.suffix)
+
+    def _round(self, starts: Sequence[Source], made: Sequence[Output], suffix: str) -> Model:
+        members = [
+            (self._t5 if base.kind == "t5" else self._encoder)(
+                start, seed, made, f"{printable(base.title)} seed {seed}", suffix
+            )
+            for (base, _), start in zip(self.bases, starts, strict=True)
+            for seed in dict.fromkeys(self.recipe.bases[base.name])
+        ]
+        members += [self._zero_shot()] if self.recipe.zero_shot else []
+        weights = self.recipe.weights or [1.0] * len(members)
+        return Model(
+            name=self.name,
+            members=tuple(
+                member.model_copy(update={"weight": weight}) for member, weight in zip(members, weights, strict=True)
+            ),
+            labels=self.labels,
+            threshold=self.recipe.threshold,
+            back_off=self.recipe.back_off,
+            reads=self.recipe.reads,
+            recipe=self.recipe.model_dump(mode="json"),
+            data=self.data.files,
+            leaky=self.recipe.pseudo_labels.evaluation_texts,
+        )
+
+    def _encoder(self, start: Source, seed: int, made: Sequence[Output], title: str, suffix: str) -> Member:
+        params = {"settings": self.recipe.finetune, "seed": seed, "labels": self.labels.names}
+        inputs = {"base": start, "rows": self._rows(self._labelled, made, f"training rows{self.suffix}")}
+        return Member(title=title, kind="encoder", files=self.graph.add("finetune", params, inputs, title + suffix))
+
+    def _t5(self, base: Source, seed: int, made: Sequence[Output], title: str, suffix: str) -> Member:
+        aside = without(self.data.validation, self.held_out)
+        aside = aside or _set_aside(without(self.data.train, self.held_out), seed)
+        params = {"settings": self.recipe.lora, "seed": seed, "labels": self.labels.names}
+        rows = self._rows(self._labelled, made, title + suffix, aside)
+        lora = self.graph.add("lora", params, {"base": base, "rows": rows}, title + suffix)
+        inputs: dict[str, Source] = {"base": base, "lora": lora, "rows": self.graph.table(aside)}
+        params = {"settings": self.recipe.prompt_tune, "seed": seed}
+        files = self.graph.add("prompt_tune", params, inputs, title + suffix)
+        return Member.model_validate({"title": title, "kind": "t5", "files": files, "base": base})
+
+    def _zero_shot(self) -> Member:
+        llm = self.graph.llm("The zero-shot baseline", "choose another recipe")
+        zero_shot_card(self.labels, llm).write(self.graph.scratch)
+        return Member(title=f"{llm} zero-shot", kind="llm", files=self.graph.folder({CARD: self.graph.scratch / CARD}))
+
+    def _rows(self, given: pa.Table, made: Sequence[Output], title: str, aside: pa.Table | None = None) -> Source:
+        """The given rows and the made ones, less `held_out` and `aside`. A made row may say what a dev row says."""
+        unseen = pa.concat_tables([self.held_out, *([aside] if aside else [])])
+        if not made:
+            return self.graph.table(without(given, unseen))
+        dev = self.data.dev.slice(0, 0 if self.recipe.pseudo_labels.evaluation_texts else None)
+        # `given` goes whole, because a made row is traced to its source through the rows beside it.
+        parts: list[Source] = [self.graph.table(given), *made]
+        return augmenting.add_gathering(self.graph, parts, pa.concat_tables([dev, unseen]), title)
+
+
+def _set_aside(rows: pa.Table, seed: int) -> pa.Table:
+    """A seeded share of the texts, each with all its repeats. Rows made from others are taken only for want of any."""
+    candidates = originals(rows) or rows
+    prints = list(map(fingerprint, candidates["text"].to_pylist()))
+    distinct = sorted(set(prints))
+    chosen = set(random.Random(seed).sample(distinct, math.ceil(len(distinct) / _PROMPT_SHARE)))
+    return candidates.filter([each in chosen for each in prints])
