@@ -37,7 +37,7 @@ def evaluate(predictions: Path, gold: Path, label_file: str | None, as_json: boo
             | {"rows": len(truths), "intervals": estimates._asdict()}
         )
         return
-    for title, nodes in (("Label", estimates.labels), ("Inner node", estimates.groups)):
+    for title, nodes in (("Label", estimates.labels), ("Group", estimates.groups)):
         if nodes:
             console().print(_nodes_view(title, nodes), "")
     rows = [

@@ -19,6 +19,7 @@ _MODULES = {
     "cancel": "control",
     "retry": "control",
     "results": "results",
+    "report": "report",
     "evaluate": "evaluate",
     "predict": "predict",
     "models": "models",

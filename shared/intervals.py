@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pctl.shared.decisions import Hierarchy
 from pctl.shared.held_out import fingerprint
 from pctl.shared.labels import LabelSet
 from pctl.shared.metrics import given_labels
@@ -32,7 +33,7 @@ class Estimate(Spec):
 
 
 class NodeEstimate(Spec):
-    """A label, or an inner node, which a row has if it has anything below it."""
+    """A label, or a group, which a row has if it has anything below it."""
 
     precision: float
     recall: float
@@ -63,7 +64,7 @@ class Bootstrap:
 
     def __init__(self, gold: Sets, texts: Sequence[str], labels: LabelSet) -> None:
         """Rows with the same text are drawn together, as they are no independent evidence. Empty texts stand alone."""
-        self._labels, self._nodes = labels, [*labels.labels, *labels.groups]
+        self._labels, self._hierarchy = labels, Hierarchy(labels)
         self._gold = self._marks(gold)
         chance = np.random.default_rng(0)
         numbers: dict[str | int, int] = {}
@@ -89,7 +90,7 @@ class Bootstrap:
                 support=int(true[at]),
                 predicted=int(guessed[at]),
             )
-            for at, name in enumerate(self._nodes)
+            for at, name in enumerate(self._hierarchy.nodes)
         }
         return Estimates(
             overall={name: _estimate(values) for name, values in self._overall(tallies)._asdict().items()},
@@ -105,8 +106,7 @@ class Bootstrap:
 
     def at_thresholds(self, probabilities: NDArray[np.float32], thresholds: Sequence[float]) -> Overall:
         """The figures with each threshold for every label, and no resampling."""
-        implied = self._marks([frozenset([name]) for name in self._labels.labels]).astype(np.float32)
-        guesses = (implied @ given_labels(probabilities, threshold).T > 0 for threshold in thresholds)
+        guesses = (self._hierarchy.with_ancestors(given_labels(probabilities, each)).T for each in thresholds)
         figures = [self._overall(self._tallies(guessed, self._weights[:1])) for guessed in guesses]
         return Overall(*np.concatenate(figures, axis=1))
 
@@ -114,13 +114,8 @@ class Bootstrap:
         """Nodes by rows. A row has its labels' ancestors too."""
         distinct: dict[frozenset[str], int] = {}
         rows = [distinct.setdefault(names, len(distinct)) for names in sets]
-        lineage = {
-            name: [self._nodes.index(node) for node in self._labels.with_ancestors([name])] for name in self._nodes
-        }
-        marks = np.zeros((len(self._nodes), len(distinct)), np.bool_)
-        for at, names in enumerate(distinct):
-            marks[[node for name in names for node in lineage[name]], at] = True
-        return marks.take(rows, axis=1)
+        given = np.array([[node in names for node in self._hierarchy.nodes] for names in distinct])
+        return self._hierarchy.with_ancestors(given).T.take(rows, axis=1)
 
     def _tallies(self, guessed: NDArray[np.bool_], weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """The shared, predicted and gold counts, by rows of `weights`, by nodes."""

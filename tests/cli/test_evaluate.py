@@ -44,7 +44,7 @@ def test_a_gold_file_with_two_likely_text_columns_is_still_scored(evaluate):
     assert evaluate("id,caption,body,labels", "{0},{1},{1},{2}", "--json")["micro_f1"] == 0.7
 
 
-def test_the_table_has_labels_inner_nodes_and_intervals(evaluate):
+def test_the_table_has_labels_groups_and_intervals(evaluate):
     lines = [" ".join(line.split()) for line in evaluate("id,labels", "{0},{2}").splitlines()]
     assert "Ad Hominem 1.000 1.000 1.000 1.000 to 1.000 200" in lines
     assert any(line.startswith("Smears 1.000 0.700 0.824 0.7") for line in lines)

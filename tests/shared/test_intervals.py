@@ -39,7 +39,7 @@ def test_the_figures_are_those_of_the_official_scorer(rows):
     assert values == scores
 
 
-def test_an_inner_node_counts_every_row_with_a_label_below_it():
+def test_a_group_counts_every_row_with_a_label_below_it():
     gold, predicted = [frozenset({"Smears"}), frozenset({"Doubt"})], [frozenset({"Doubt"}), frozenset()]
     node = Bootstrap(gold, ["a", "b"], LABELS).estimate(predicted).groups["Ad Hominem"]
     assert (node.precision, node.recall, node.support, node.predicted) == (1, 0.5, 2, 1)
