@@ -93,7 +93,7 @@ class Stages:
 
     def _encoder(self, start: Source, seed: int, made: Sequence[Output], title: str, suffix: str) -> Member:
         params = {"settings": self.recipe.finetune, "seed": seed, "labels": self.labels.names}
-        inputs = {"base": start, "rows": self._rows(self._labelled, made, f"training rows{self.suffix}")}
+        inputs = {"base": start, "rows": self._rows(self._labelled, made, f"training rows{suffix}")}
         return Member(title=title, kind="encoder", files=self.graph.add("finetune", params, inputs, title + suffix))
 
     def _t5(self, base: Source, seed: int, made: Sequence[Output], title: str, suffix: str) -> Member:

@@ -74,6 +74,7 @@ def test_the_papers_ensemble_is_one_graph(plan):
     steps = {"synonyms": 1, "paraphrase": 1, "gather": 3, "pretrain": 1, "finetune": 4, "score": 4, "vote": 2}
     assert Counter(task.step for task in job.tasks) == steps | {"pseudo_labels": 1, "evaluate": 1}
     assert all(keys(job, "pretrain") <= task.needs for task in job.tasks if task.step == "finetune")
+    assert len({task.title for task in job.tasks if task.step == "gather"}) == 3  # Their counts are shown by title.
     assert LLM["PCTL_LLM_KEY"] not in job.model_dump_json()
 
 
