@@ -21,7 +21,7 @@ STEPS = {
     "lora": Step(1, "gpu"),
     "prompt_tune": Step(1, "gpu"),
     "translate": Step(1, "llm"),
-    "score": Step(1, "gpu"),
+    "score": Step(2, "gpu"),
     "zero_shot": Step(1, "llm"),
     "vote": Step(1, "cpu"),
     "join_folds": Step(1, "cpu"),

@@ -21,6 +21,7 @@ from pctl.shared.errors import PctlError
 from pctl.shared.settings import Settings
 from pctl.shared.spec import Spec
 from pctl.shared.steps import STEPS
+from pctl.worker.shelf import Shelf
 from pctl.worker.work import Pretrained, Work
 
 
@@ -54,6 +55,7 @@ def carry_out(order: Order, settings: Settings, events: Events) -> None:
         out=order.out,
         base=order.base,
         llm=settings.llm,
+        shelf=Shelf(settings),
         progress=lambda done, total, *, loss=None: events.send("progress", done=done, total=total, loss=loss),
         kept=order.kept,
         keep=keep,

@@ -1,10 +1,10 @@
 """Scoring with a member of any kind. Only the kind's own module imports its model library."""
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,18 +12,32 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from pctl.shared.member import MemberCard, Precision, Preparation
+from pctl.shared.params.scoring import Stakes
 from pctl.shared.settings import Llm
 from pctl.shared.tables.schemas import OK
-from pctl.worker.work import Pretrained, Progress
+from pctl.worker.shelf import Shelf
+from pctl.worker.work import Pretrained, Progress, Report, Work
 
 Scores = NDArray[np.float32]
 """Probabilities, rows by labels. A row that could not be scored is NaN."""
 
 
-class Scorer(Protocol):
-    """What `load(folder, card, *, base, precision, llm)` in `pctl.worker.<kind>.scorer` returns.
+class Scored(NamedTuple):
+    ballots: list[Scores]
+    """One for each member, with the labels in the order of the stakes."""
+    report: Report
 
-    A kind's own scorer is given texts that are prepared and distinct, and at least one.
+
+class Voters(Protocol):
+    """The members of one panel, loaded. They take raw texts, prepare them as in training, and score a repeat once."""
+
+    def score(self, texts: Sequence[str], stakes: Stakes, progress: Progress) -> Scored: ...
+
+
+class Scorer(Protocol):
+    """What `load(folder, card, *, base, precision, llm)` in `pctl.worker.<kind>.scorer` returns, for a T5 or an LLM.
+
+    It is given texts that are prepared and distinct, and at least one.
     """
 
     @property
@@ -36,48 +50,50 @@ class Scorer(Protocol):
     def score(self, texts: Sequence[str], progress: Progress) -> Scores: ...
 
 
-class Member:
-    """A scorer of raw texts: it prepares them as in training, and scores a repeated one once."""
+class Alone:
+    """A panel of one."""
 
     def __init__(self, scorer: Scorer, preparation: Preparation) -> None:
-        self.labels, self.precision = scorer.labels, scorer.precision
         self._scorer, self._preparation = scorer, preparation
-        self.counts: Mapping[str, int] = {}
-        """What the scorer had to drop in the latest call of `score`, if it is of a kind that drops anything."""
 
-    def score(self, texts: Sequence[str], progress: Progress = lambda done, total, *, loss=None: None) -> Scores:
+    def score(self, texts: Sequence[str], stakes: Stakes, progress: Progress) -> Scored:
         distinct: dict[str, int] = {}
         places = [distinct.setdefault(self._preparation.prepare(text), len(distinct)) for text in texts]
-        self.counts = {}
+        report: Report = {"precision": self._scorer.precision}
         if not places:
-            return np.empty((0, len(self.labels)), np.float32)
-        scores = self._scorer.score(list(distinct), progress)
-        self.counts = getattr(self._scorer, "counts", {})
-        return scores[places]
+            return Scored([np.empty((0, len(stakes.labels)), np.float32)], report)
+        scores = self._scorer.score(list(distinct), progress)[:, list(map(self._scorer.labels.index, stakes.labels))]
+        dropped = dict(getattr(self._scorer, "counts", {}))
+        return Scored([scores[places]], report | ({"counts": dropped} if dropped else {}))
 
 
-def load_member(folder: Path, *, base: Pretrained | None, precision: Precision, llm: Llm | None) -> Member:
-    card = MemberCard.read(folder)
+def load_voters(
+    folders: Sequence[Path], *, base: Pretrained | None, precision: Precision, llm: Llm | None, shelf: Shelf | None
+) -> Voters:
+    card = MemberCard.read(folders[0])
+    if card.kind == "encoder":
+        from pctl.worker.encoder.scorer import Encoders
+
+        return Encoders(folders, precision, shelf)
     kind = import_module(f"pctl.worker.{card.kind}.scorer")
-    return Member(kind.load(folder, card, base=base, precision=precision, llm=llm), card.preparation)
+    return Alone(kind.load(folders[0], card, base=base, precision=precision, llm=llm), card.preparation)
 
 
-_warm: dict[tuple[Path, Pretrained | None, Precision, Llm | None], Member] = {}
+_warm: dict[object, Voters] = {}
 
 
-def open_member(
-    folder: Path, *, base: Pretrained | None = None, precision: Precision = "auto", llm: Llm | None = None
-) -> Member:
-    """The last member stays loaded, so a folder's content must not change while this process lives."""
-    key = (folder, base, precision, llm)
+def open_voters(work: Work) -> Voters:
+    """Those of a `score` task. The last ones stay loaded, so a folder must not change while this process lives."""
+    folders, precision = work.numbered("member"), work.params["precision"]
+    key = (*folders, work.base, precision, work.llm)
     if key not in _warm:
         release_member()
-        _warm[key] = load_member(folder, base=base, precision=precision, llm=llm)
+        _warm[key] = load_voters(folders, base=work.base, precision=precision, llm=work.llm, shelf=work.shelf)
     return _warm[key]
 
 
 def release_member() -> None:
-    """Free the warm member's memory for another model."""
+    """Free the warm members' memory for another model."""
     if _warm:
         _warm.clear()
         gc.collect()

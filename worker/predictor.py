@@ -1,6 +1,6 @@
 """Scoring texts in this process, with no job: `pctl predict` and `pctl.load`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -12,14 +12,16 @@ from pctl.shared.files import Stored
 from pctl.shared.member import Precision, Reads
 from pctl.shared.metrics import reported
 from pctl.shared.model import Member, Model
+from pctl.shared.params.scoring import panels
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
 from pctl.shared.tables import limits
 from pctl.shared.tables.cells import as_string, clean_text
 from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
 from pctl.shared.voting import screened, soft_vote
-from pctl.worker import members
 from pctl.worker.cache import Cache
+from pctl.worker.members import Voters, load_voters
+from pctl.worker.work import no_progress
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,11 @@ class Predictor:
         self.model = model
         self._hierarchy = Hierarchy(model.labels)
         cache = Cache(store, settings)
-        self._members = [_open(member, cache, settings, precision) for member in model.members]
+        self._precision = precision
+        self._panels = [
+            _open([model.members[place] for place in panel.places], cache, settings, precision)
+            for panel in panels(model, precision)
+        ]
         cache.trim()
 
     def predict(
@@ -57,10 +63,13 @@ class Predictor:
             raise InputError(f"A text has more than {limits.TEXT_CHARACTERS:,} characters. Split it.")
         statuses = screened(cleaned, [OK if text else EMPTY for text in cleaned], reads or self.model.reads)
         readable = [text for text, status in zip(cleaned, statuses, strict=True) if status == OK]
-        names = self.model.labels.names
-        ballots = [each.score(readable)[:, [each.labels.index(name) for name in names]] for each in self._members]
-        votes = reported(soft_vote(ballots, [member.weight for member in self.model.members]))
-        given = self._hierarchy.names(votes, self.model.overridden(threshold, back_off).node_thresholds)
+        rule, names = self.model.overridden(threshold, back_off), self.model.labels.names
+        ballots, weights = [], []
+        for voters, (places, stakes) in zip(self._panels, panels(rule, self._precision), strict=True):
+            ballots += voters.score(readable, stakes, no_progress).ballots
+            weights += [rule.members[place].weight for place in places]
+        votes = reported(soft_vote(ballots, weights))
+        given = self._hierarchy.names(votes, rule.node_thresholds)
         voted = zip(votes, given, strict=True)
         predictions = []
         for status in statuses:
@@ -75,7 +84,7 @@ class Predictor:
         return predictions
 
 
-def _open(member: Member, cache: Cache, settings: Settings, precision: Precision) -> members.Member:
-    folder = cache.fetch(cast(Stored, member.files))
-    base = cache.pretrained(member.base) if member.base else None
-    return members.load_member(folder, base=base, precision=precision, llm=settings.llm)
+def _open(panel: Sequence[Member], cache: Cache, settings: Settings, precision: Precision) -> Voters:
+    folders = [cache.fetch(cast(Stored, member.files)) for member in panel]
+    base = cache.pretrained(panel[0].base) if panel[0].base else None
+    return load_voters(folders, base=base, precision=precision, llm=settings.llm, shelf=cache)

@@ -8,8 +8,9 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,8 @@ class Objective:
     """How many terms each row adds to that sum: known labels, or target tokens. A batch's loss is their mean."""
     tokens: Sequence[int]
     """For each row, its length, for the report."""
+    pace: Mapping[torch.Tensor, float] = field(default_factory=dict)
+    """The multiple of the learning rate at which a weight learns, where it is not 1."""
 
 
 def train(model: torch.nn.Module, objective: Objective, settings: Training, *, seed: int, work: Work) -> Report:
@@ -103,11 +106,13 @@ class _Run:
         self.objective, self.settings, self.seed = objective, settings, seed
         self.hardware = Hardware.choose(settings.precision)
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        groups = [
-            {"params": [w for w in self.weights.values() if w.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [w for w in self.weights.values() if w.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(groups, fused=True)
+        groups = defaultdict(list)
+        for weight in self.weights.values():
+            groups[settings.weight_decay * (weight.ndim > 1), objective.pace.get(weight, 1.0)].append(weight)
+        self.optimizer = torch.optim.AdamW(
+            [{"params": group, "weight_decay": decay, "pace": pace} for (decay, pace), group in groups.items()],
+            fused=True,
+        )
         self.rates = learning_rates(settings, len(objective.terms))
         self.steps = len(self.rates)
         self.losses = torch.zeros(self.steps, device=self.hardware.device)
@@ -130,7 +135,7 @@ class _Run:
             # The fused kernel divides gradients by this as it reads them, which saves a pass over all of them.
             self.optimizer.grad_scale = (norm / self.settings.max_grad_norm).clamp(min=1)  # type: ignore[attr-defined]
         for group in self.optimizer.param_groups:
-            group["lr"] = self.rates[self.step]
+            group["lr"] = self.rates[self.step] * group["pace"]
         self.optimizer.step()
         self.optimizer.zero_grad()
         # A gradient that is not finite ruins the weights, even where the loss was fine.

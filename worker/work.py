@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pctl.shared.settings import Llm
+from pctl.worker.shelf import Shelf
 
 Report = dict[str, Any]
 """A few figures about a finished task, as JSON. A `counts` entry of names and whole numbers is shown to the user."""
@@ -13,6 +14,10 @@ Report = dict[str, Any]
 
 class Progress(Protocol):
     def __call__(self, done: int, total: int, *, loss: float | None = None) -> None: ...
+
+
+def no_progress(done: int, total: int, *, loss: float | None = None) -> None:
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +37,9 @@ class Work:
     """An empty folder. What the step leaves there is the task's result."""
     base: Pretrained | None = None
     llm: Llm | None = None
-    progress: Progress = lambda done, total, *, loss=None: None
+    shelf: Shelf | None = None
+    """For what is slow to derive from the inputs, and worth keeping on this machine."""
+    progress: Progress = no_progress
     kept: Mapping[str, Path] = field(default_factory=dict)
     """By name, the latest files that earlier attempts at this task gave to `keep`."""
     keep: Callable[[Path], None] = lambda path: None

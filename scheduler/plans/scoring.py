@@ -16,6 +16,7 @@ from pctl.shared.job import Job, Predictions, Shard
 from pctl.shared.member import Precision, Reads
 from pctl.shared.model import LEAK_NOTE, Member, Model
 from pctl.shared.params.augment import translate_params
+from pctl.shared.params.scoring import panels, scores_file
 from pctl.shared.rule import Rule
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
@@ -113,20 +114,24 @@ def add_scoring(
     precision: Precision = "auto",
     translator: str | None = None,
 ) -> list[Voted]:
-    """Member by member, so that a worker's model stays warm. A shard's vote follows its last member."""
-    scores: list[list[Output]] = [[] for _ in slices]
+    """Panel by panel, so that a worker's members stay warm. A shard's vote follows its last panel."""
+    scores: list[dict[int, Output]] = [{} for _ in slices]
     weights, voted = [member.weight for member in model.members], []
-    for place, member in enumerate(model.members, 1):
+    for places, stakes in panels(model, precision):
+        members = [model.members[place] for place in places]
+        who = members[0].title if len(members) == 1 else f"{len(members)} members"
         for number, (piece, ballots) in enumerate(zip(slices, scores, strict=True), 1):
             title = f"{name} {number}" if len(slices) > 1 or name == "shard" else name
             rows: Source = piece.rows
             if translator:
                 rows = graph.add("translate", translate_params(translator), {"rows": rows}, title, ROWS_FILE)
                 graph.llm_calls[rows.task] = piece.foreign
-            ballots.append(_add_score(graph, member, rows, precision, f"{member.title}, {title}", piece.size))
-            if place == len(model.members):
-                votes = _add_vote(graph, rows, ballots, weights, model, model.reads, title)
-                voted.append(Voted(Shard(rows=piece.rows, size=piece.size, kept=piece.kept, votes=votes), ballots))
+            params = {"precision": precision, "stakes": stakes}
+            ballots |= zip(places, _add_score(graph, members, rows, params, f"{who}, {title}", piece.size), strict=True)
+            if len(ballots) == len(model.members):
+                ordered = [ballots[place] for place in sorted(ballots)]
+                votes = _add_vote(graph, rows, ordered, weights, model, model.reads, title)
+                voted.append(Voted(Shard(rows=piece.rows, size=piece.size, kept=piece.kept, votes=votes), ordered))
     return voted
 
 
@@ -150,14 +155,18 @@ def _mean_rule(voters: Sequence[Rule], weights: Sequence[float]) -> Rule:
     )
 
 
-def _add_score(graph: Graph, member: Member, rows: Source, precision: Precision, title: str, size: int) -> Output:
-    inputs = {"member": member.files, "rows": rows} | ({"base": member.base} if member.base else {})
-    if member.kind != "llm":
-        return graph.add("score", {"precision": precision}, inputs, title, SCORES_FILE)
-    graph.llm("A zero-shot member", "choose a model without one")
-    scores = graph.add("zero_shot", {}, inputs, title, SCORES_FILE)
-    graph.llm_calls[scores.task] = size
-    return scores
+def _add_score(
+    graph: Graph, members: Sequence[Member], rows: Source, params: dict[str, Any], title: str, size: int
+) -> list[Output]:
+    first = members[0]
+    if first.kind == "llm":
+        graph.llm("A zero-shot member", "choose a model without one")
+        scores = graph.add("zero_shot", {}, {"member": first.files, "rows": rows}, title, SCORES_FILE)
+        graph.llm_calls[scores.task] = size
+        return [scores]
+    inputs = numbered("member", (member.files for member in members)) | {"rows": rows}
+    task = graph.add("score", params, inputs | ({"base": first.base} if first.base else {}), title).task
+    return [Output(task=task, name=scores_file(number)) for number in range(len(members))]
 
 
 def _add_vote(

@@ -1,5 +1,7 @@
 """The settings of an encoder's two stages, as a recipe and `--set` give them."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from pctl.shared.member import Preparation
@@ -16,6 +18,17 @@ class Finetune(EncoderTraining):
     collapse_whitespace: bool = True
     prior_bias: bool = True
     """Start each label's output at its log-odds in the training rows."""
+    pooling: Literal["first", "tokens"] = "first"
+    """Whether the labels are read off the first token, or off every token and their odds added up."""
+    head_pace: float = Field(default=1.0, gt=0, le=1000)
+    """The new layers' learning rate, as a multiple of the encoder's."""
+    layers: int = Field(default=0, ge=0, le=1000)
+    """How many of the base's layers to keep, from the bottom. 0 keeps all."""
+    frozen_share: float = Field(default=0.0, ge=0, lt=1)
+    """The share of those that stays as it is, with the embeddings. At least six layers are trained."""
+
+    def frozen_layers(self, count: int) -> int:
+        return max(0, min(round(count * self.frozen_share), count - 6))
 
     @property
     def preparation(self) -> Preparation:

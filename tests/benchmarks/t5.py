@@ -17,12 +17,12 @@ from pctl.shared.params.t5 import NONE, Lora, PromptTune
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_training
 from pctl.worker.hardware import Hardware
-from pctl.worker.members import open_member
 from pctl.worker.steps import lora
 from pctl.worker.t5.adapters import LORA, new_lora
 from pctl.worker.t5.base import load_base
 from pctl.worker.work import Pretrained, Work
 from tests.benchmarks.harness import fresh, print_table, timed
+from tests.loaded import Loaded
 
 BASE = Pretrained(location="google/flan-t5-base")
 SEED = 42
@@ -75,7 +75,7 @@ def _pctl(bench, quantization):
     card = MemberCard.read(folder).model_dump()
     card["settings"]["lora"]["quantization"] = quantization
     (folder / CARD).write_text(json.dumps(card))
-    seconds, _ = timed(open_member(folder, base=BASE).score, _texts(bench))
+    seconds, _ = timed(Loaded(folder, base=BASE).score, _texts(bench))
     return {"train": TRAIN_ROWS / report["seconds"], "score": SCORE_ROWS / seconds}
 
 

@@ -15,12 +15,14 @@ from safetensors.torch import load_file, save_file
 
 from pctl.shared.errors import StepError
 from pctl.shared.member import MemberCard
-from pctl.shared.tables.schemas import SCORES_FILE, SHARD
+from pctl.shared.params.scoring import scores_file
+from pctl.shared.tables.schemas import SHARD
 from pctl.worker.encoder.loading import masked_language_model
-from pctl.worker.members import open_member, write_scores
+from pctl.worker.members import open_voters, write_scores
 from pctl.worker.steps import finetune, pretrain, score
 from pctl.worker.training import CHECKPOINT
 from pctl.worker.work import Pretrained, Work
+from tests.loaded import Loaded
 from tests.tiny import FAMILIES, KEYWORDS, QUICK, keyword_rows, tiny_encoder, training_file
 
 LABELS = list(KEYWORDS)
@@ -50,7 +52,7 @@ def plain_scores(folder, texts):
 
 def accuracy(member):
     wanted = [[label in row["labels"] for label in LABELS] for row in UNSEEN]
-    return ((open_member(member).score(TEXTS) > 0.5) == wanted).mean()
+    return ((Loaded(member).score(TEXTS) > 0.5) == wanted).mean()
 
 
 @pytest.fixture
@@ -76,14 +78,14 @@ def test_a_member_is_a_standard_multi_label_folder_in_fp32(member):
 
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-6), ("bf16", 3e-3)])
 def test_scores_are_those_of_plain_transformers_whatever_the_batch_mates(member, precision, error):
-    scorer, expected = open_member(member, precision=precision), plain_scores(member, TEXTS)
+    scorer, expected = Loaded(member, precision=precision), plain_scores(member, TEXTS)
     assert np.abs(scorer.score([*TEXTS, "the cat " * 25])[:-1] - expected).mean() < error
     assert np.abs(np.concatenate([scorer.score([text]) for text in TEXTS[:20]]) - expected[:20]).mean() < error
 
 
 def test_a_long_text_takes_each_labels_highest_window(member):
     words = ["awful", *["the"] * 106, "crook"]
-    scorer = open_member(member, precision="fp32")
+    scorer = Loaded(member, precision="fp32")
     tokenizer = transformers.AutoTokenizer.from_pretrained(member)
     ids = tokenizer.encode(" ".join(words), add_special_tokens=False)
     starts = sorted({*range(0, len(ids) - 62, 46), len(ids) - 62})
@@ -94,7 +96,7 @@ def test_a_long_text_takes_each_labels_highest_window(member):
 
 
 def test_scoring_prepares_texts_and_takes_any_characters(member):
-    scores = open_member(member).score(["so  AWFUL\ncat", "", "\ud83d\x00", "so awful cat"])
+    scores = Loaded(member).score(["so  AWFUL\ncat", "", "\ud83d\x00", "so awful cat"])
     assert np.array_equal(scores[0], scores[3])
     assert np.isfinite(scores).all()
 
@@ -103,10 +105,10 @@ def test_scoring_prepares_texts_and_takes_any_characters(member):
 def test_the_score_step_keeps_every_rows_place(member, tmp_path, statuses):
     texts = ["so awful", None, "so crook"]
     pq.write_table(pa.table([["a", "b", "c"], texts, statuses], schema=SHARD), tmp_path / "rows")
-    inputs = {"member": member, "rows": tmp_path / "rows"}
-    report = score.run(Work(params={"precision": "fp32"}, inputs=inputs, out=tmp_path))
+    inputs = {"member.0": member, "rows": tmp_path / "rows"}
+    report = score.run(Work(params={"precision": "fp32", "stakes": {"labels": LABELS}}, inputs=inputs, out=tmp_path))
     assert (report["precision"], report["rows"]) == ("fp32", statuses.count("ok"))
-    for row, text, status in zip(pq.read_table(tmp_path / SCORES_FILE).to_pylist(), texts, statuses, strict=True):
+    for row, text, status in zip(pq.read_table(tmp_path / scores_file(0)).to_pylist(), texts, statuses, strict=True):
         expected = pytest.approx(plain_scores(member, [text])[0], abs=1e-5) if status == "ok" else [None] * 3
         assert (list(row), list(row.values())) == (LABELS, expected)
 
@@ -119,10 +121,11 @@ def test_a_row_with_any_nan_is_written_as_null(tmp_path):
 
 def test_only_the_last_member_stays_warm(base):
     folder, _ = fit(finetune, base, epochs=1)
-    first = open_member(folder)
-    assert open_member(folder) is first
-    open_member(folder, precision="fp32")
-    assert open_member(folder) is not first
+    auto, exact = (Work(params={"precision": each}, inputs={"member.0": folder}, out=base) for each in ("auto", "fp32"))
+    first = open_voters(auto)
+    assert open_voters(auto) is first
+    open_voters(exact)
+    assert open_voters(auto) is not first
 
 
 def test_the_score_step_alone_does_not_import_torch():
@@ -173,14 +176,14 @@ def test_an_imported_classifier_of_another_architecture_is_scored_by_label_name(
     transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(base).save_pretrained(folder)
     MemberCard(kind="encoder", labels=("c", "a", "b")).write(folder)
-    found = open_member(folder, precision="fp32").score(TEXTS[:12])
+    found = Loaded(folder, precision="fp32").score(TEXTS[:12])
     np.testing.assert_allclose(found, plain_scores(folder, TEXTS[:12])[:, [2, 0, 1]], atol=1e-4)
 
 
 def test_a_folder_without_a_trained_head_is_never_scored(base):
     MemberCard(kind="encoder", labels=("a", "b")).write(base)
     with pytest.raises(StepError, match=r"lacks weights .* classifier"):
-        open_member(base)
+        Loaded(base)
 
 
 def test_a_member_that_gives_nan_fails(base):
@@ -188,7 +191,7 @@ def test_a_member_that_gives_nan_fails(base):
     tensors = load_file(folder / "model.safetensors")
     save_file(tensors | {"classifier.out_proj.bias": torch.full([3], torch.nan)}, folder / "model.safetensors")
     with pytest.raises(StepError, match="NaN"):
-        open_member(folder).score(["cat"])
+        Loaded(folder).score(["cat"])
 
 
 def test_a_users_folder_is_never_unpickled(base):

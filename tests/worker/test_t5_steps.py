@@ -13,7 +13,6 @@ from transformers import AutoTokenizer, T5ForConditionalGeneration
 from pctl.shared.errors import StepError
 from pctl.shared.member import MemberCard
 from pctl.worker.hardware import Hardware
-from pctl.worker.members import open_member
 from pctl.worker.steps import prompt_tune
 from pctl.worker.t5 import free, scorer
 from pctl.worker.t5.adapters import load_lora, load_prompt
@@ -22,6 +21,7 @@ from pctl.worker.t5.card import T5Card
 from pctl.worker.t5.network import Decoder, Network
 from pctl.worker.training import CHECKPOINT, train
 from pctl.worker.work import Pretrained
+from tests.loaded import Loaded
 from tests.tiny import KEYWORDS, keyword_rows, training_file
 from tests.tiny_t5 import run_lora, run_prompt_tune, tiny_t5
 
@@ -56,7 +56,7 @@ def member(tmp_path_factory, base, rows, adapter):
 
 
 def score(folder, base, texts=TEXTS, precision="fp32"):
-    return open_member(folder, base=Pretrained(location=str(base)), precision=precision).score(texts)
+    return Loaded(folder, base=Pretrained(location=str(base)), precision=precision).score(texts)
 
 
 def files(folder):

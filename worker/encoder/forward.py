@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from pctl.worker.encoder.loading import Model
-from pctl.worker.encoder.packed import can_pack, encode
+from pctl.worker.encoder.loading import Model, labels_tokens
+from pctl.worker.encoder.packed import Batch, can_pack
 from pctl.worker.encoder.tokens import Row
 from pctl.worker.hardware import send
 
@@ -22,27 +22,54 @@ _CALL_COST = {"cpu": 128, "cuda": 4096}
 def classify(model: Model, rows: Sequence[Row]) -> torch.Tensor:
     """fp32 logits, rows by labels."""
     if can_pack(model):
-        first = encode(model, rows, [np.zeros(1, np.int64)] * len(rows))[:, None]
-        with torch.autocast(model.device.type, enabled=False):
-            is_bert = model.config.model_type == "bert"
-            logits: torch.Tensor = model.classifier(model.dropout(model.bert.pooler(first)) if is_bert else first)
-        return logits
-    groups = list(_groups(model, rows))
-    logits = torch.cat([model(**_padded(model, [rows[row] for row in group])).logits for group in groups])
-    return logits.float()[send(torch.from_numpy(np.concatenate(groups).argsort()), model.device)]
+        batch = Batch(rows, model.device)
+        return classify_from(model, batch, 0, batch.lower(model, 0))
+    groups, found = list(_groups(model, rows)), []
+    for group in groups:
+        inputs = _padded(model, [rows[row] for row in group])
+        logits = model(**inputs).logits.float()
+        found.append(_pooled(logits, inputs["attention_mask"]) if labels_tokens(model) else logits)
+    return torch.cat(found)[send(torch.from_numpy(np.concatenate(groups).argsort()), model.device)]
+
+
+def classify_from(model: Model, batch: Batch, depth: int, hidden: torch.Tensor) -> torch.Tensor:
+    """As `classify`, from the hidden states after the first `depth` layers."""
+    every = labels_tokens(model)
+    hidden = batch.upper(model, depth, hidden, [np.arange(length if every else 1) for length in batch.lengths])
+    with torch.autocast(model.device.type, enabled=False):
+        if every:
+            logits = model.classifier(model.dropout(hidden)).split(batch.lengths)
+            mask = pad_sequence([torch.ones(length) for length in batch.lengths], batch_first=True)
+            return _pooled(pad_sequence(logits, batch_first=True), send(mask, model.device))
+        pooler = getattr(model, "pooler", None) or getattr(model.base_model, "pooler", None)
+        first: torch.Tensor = model.classifier(model.dropout(pooler(hidden[:, None])) if pooler else hidden[:, None])
+    return first
+
+
+def _pooled(logits: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """A row's odds of a label are the sum of its tokens' odds, so one word can carry it."""
+    return logits.masked_fill(mask[..., None] == 0, -torch.inf).logsumexp(1)
 
 
 def guess(model: Model, rows: Sequence[Row], places: Sequence[Row]) -> torch.Tensor:
     """A masked language model's fp32 logits at each row's `places`. No other token is projected onto the vocabulary."""
     if can_pack(model):
-        head = model.cls if model.config.model_type == "bert" else model.lm_head
-        logits: torch.Tensor = head(encode(model, rows, places))
-        return logits.float()
+        batch = Batch(rows, model.device)
+        return _words(model, batch.upper(model, 0, batch.lower(model, 0), places)).float()
     by_row: dict[int, torch.Tensor] = {}
     for group in _groups(model, rows):
         logits = _guess_padded(model, [rows[row] for row in group], [places[row] for row in group])
         by_row.update(zip(group, logits.split([len(places[row]) for row in group]), strict=True))
     return torch.cat([by_row[row] for row in range(len(rows))]).float()
+
+
+def _words(model: Model, hidden: torch.Tensor) -> torch.Tensor:
+    logits: torch.Tensor
+    if hasattr(model, "lm_predictions"):
+        logits = model.lm_predictions(hidden, model.get_input_embeddings())
+    else:
+        logits = (model.cls if hasattr(model, "cls") else model.lm_head)(hidden)
+    return logits
 
 
 def _guess_padded(model: Model, rows: Sequence[Row], places: Sequence[Row]) -> torch.Tensor:

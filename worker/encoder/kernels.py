@@ -4,15 +4,20 @@ On AMD processors, oneDNN's fp32 product is twice as fast as torch's own. Weight
 further fifth, in bf16 too.
 """
 
-from collections.abc import Callable
-from typing import Any
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import nn
+from transformers.activations import GELUActivation
 
 from pctl.worker.encoder.loading import Model, output_layer
 from pctl.worker.encoder.packed import can_pack
 from pctl.worker.hardware import Hardware
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def tune_for_training(model: Model, hardware: Hardware) -> None:
@@ -23,21 +28,33 @@ def tune_for_training(model: Model, hardware: Hardware) -> None:
         replace_modules(model, nn.Linear, _TrainedLinear)
 
 
-def tune_for_scoring(model: Model, hardware: Hardware) -> None:
-    """The model must then run under `hardware.autocast()`, and can no longer be trained or saved.
+def sharing_weights(module: Module) -> Module:
+    """A copy whose modules can be swapped without touching the original's. It takes no memory to speak of."""
+    return copy.deepcopy(module, {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())})
+
+
+def tune_for_scoring(models: nn.ModuleList, hardware: Hardware, *, lay_out: bool) -> None:
+    """The models must then run under `hardware.autocast()`, and can no longer be trained or saved.
 
     The residual stream, the layer norms and the output layer stay in fp32, which keeps bf16's scores close to fp32's.
+    Laying the weights out copies them, which a few rows do not repay.
     """
-    model.to(hardware.device).eval().requires_grad_(False)
-    output = output_layer(model)
-    replace_modules(model, nn.Linear, lambda linear: _ExactLinear(linear) if linear is output else linear)
-    body = model.base_model.encoder if can_pack(model) else model.base_model
+    for model in cast(Sequence[Model], models):
+        replace_modules(model, nn.Linear, partial(_exact_if, output_layer(model)))
+        tune_layers(model.base_model.encoder.layer if can_pack(model) else model.base_model, hardware, lay_out=lay_out)
+
+
+def _exact_if(output: nn.Linear, linear: nn.Linear) -> nn.Module:
+    return _ExactLinear(linear) if linear is output else linear
+
+
+def tune_layers(layers: nn.Module, hardware: Hardware, *, lay_out: bool) -> None:
     if not has_onednn(hardware):
-        replace_modules(body, nn.Linear, lambda linear: linear.to(hardware.dtype))
+        replace_modules(layers, nn.Linear, lambda linear: _Cast(linear, hardware.dtype))
         return
-    replace_modules(body, nn.Linear, lambda linear: FrozenLinear(linear, hardware.dtype))
-    if can_pack(model) and model.config.hidden_act == "gelu":
-        for layer in body.layer:
+    replace_modules(layers, nn.Linear, lambda linear: FrozenLinear(linear, hardware.dtype, lay_out=lay_out))
+    for layer in cast(Sequence[Model], layers if isinstance(layers, nn.ModuleList) else ()):
+        if type(getattr(layer.intermediate, "intermediate_act_fn", None)) is GELUActivation:
             layer.intermediate = layer.intermediate.dense
             layer.intermediate.activation = "gelu"
 
@@ -73,10 +90,20 @@ class _ExactLinear(_StandIn):
             return nn.functional.linear(inputs.float(), self.weight, self.bias)
 
 
-class FrozenLinear(_StandIn):
+class _Cast(_StandIn):
     def __init__(self, linear: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__(linear)
-        self.laid_out = torch.ops.mkldnn._reorder_linear_weight(linear.weight.to(dtype), 1024)
+        self.cast = [each if each is None else each.to(dtype) for each in (linear.weight, linear.bias)]
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return nn.functional.linear(inputs, *self.cast)
+
+
+class FrozenLinear(_StandIn):
+    def __init__(self, linear: nn.Linear, dtype: torch.dtype, *, lay_out: bool = True) -> None:
+        super().__init__(linear)
+        weight = linear.weight.detach().to(dtype)
+        self.laid_out = torch.ops.mkldnn._reorder_linear_weight(weight, 1024) if lay_out else weight
         self.activation = "none"
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

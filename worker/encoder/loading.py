@@ -10,13 +10,21 @@ import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+)
 
 from pctl.shared.errors import StepError, UnavailableError
 from pctl.worker.work import Pretrained
 
 Model = Any
 """A transformers model. Its parts differ by architecture, which no static type describes."""
+
+_CLASSIFIERS = {False: AutoModelForSequenceClassification, True: AutoModelForTokenClassification}
 
 
 def load_tokenizer(source: Pretrained) -> Any:
@@ -28,13 +36,20 @@ def load_tokenizer(source: Pretrained) -> Any:
     return tokenizer
 
 
-def new_classifier(base: Pretrained, labels: Sequence[str]) -> Model:
-    """The base with an untrained output layer, even if it had one of the same size for other labels."""
+def new_classifier(base: Pretrained, labels: Sequence[str], *, of_tokens: bool = False, layers: int = 0) -> Model:
+    """The base with an untrained output layer, even if it had one of the same size for other labels.
+
+    Only its first `layers` are kept, or with 0 all.
+    """
     config = load_config(base)
+    if 0 < layers < config.num_hidden_layers:
+        config.num_hidden_layers = layers
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[:layers]
     config.id2label = dict(enumerate(labels))
     config.label2id = {label: number for number, label in enumerate(labels)}
     config.problem_type = "multi_label_classification"
-    model, missing = _load(AutoModelForSequenceClassification, base, config)
+    model, missing = _load(_CLASSIFIERS[of_tokens], base, config)
     refuse_missing(base, _of_encoder(model, missing))
     output = output_layer(model)
     torch.nn.init.normal_(output.weight, std=getattr(config, "initializer_range", 0.02))
@@ -43,10 +58,14 @@ def new_classifier(base: Pretrained, labels: Sequence[str]) -> Model:
     return model
 
 
-def trained_classifier(source: Pretrained) -> Model:
-    model, missing = _load(AutoModelForSequenceClassification, source, load_config(source))
+def trained_classifier(source: Pretrained, *, of_tokens: bool = False) -> Model:
+    model, missing = _load(_CLASSIFIERS[of_tokens], source, load_config(source))
     refuse_missing(source, missing)
     return model
+
+
+def labels_tokens(classifier: Model) -> bool:
+    return type(classifier).__name__.endswith("ForTokenClassification")
 
 
 def masked_language_model(base: Pretrained) -> Model:

@@ -1,17 +1,16 @@
-"""BERT and RoBERTa on rows laid end to end, through the model's own modules.
+"""BERT, RoBERTa and DeBERTa on rows laid end to end, through the model's own modules.
 
 A random batch of memes, padded, holds 2.4 times its useful tokens. Here only attention sees any padding, and the last
 layer works only on the tokens that the head will read.
 """
 
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch.nn import functional
 
+from pctl.worker.encoder import deberta
+from pctl.worker.encoder.attention import Bins
 from pctl.worker.encoder.loading import Model
 from pctl.worker.encoder.tokens import Row, first_position
 from pctl.worker.hardware import send
@@ -21,79 +20,51 @@ _ROUND_TO = 16
 
 
 def can_pack(model: Model) -> bool:
-    return model.config.model_type in {"bert", "camembert", "roberta", "xlm-roberta"} and not model.config.is_decoder
+    if model.config.model_type in {"bert", "camembert", "roberta", "xlm-roberta"}:
+        return not model.config.is_decoder
+    return deberta.is_v3(model)
 
 
-def encode(model: Model, rows: Sequence[Row], places: Sequence[Row]) -> torch.Tensor:
-    """The last hidden states at each row's `places`, one after another."""
-    fillers = [rows[0][:1]] * (-sum(map(len, rows)) % _ROUND_TO)
-    lengths = np.array([len(row) for row in (*rows, *fillers)])
-    starts = lengths.cumsum() - lengths
-    positions = np.arange(lengths.sum()) - starts.repeat(lengths)
-    wanted = np.concatenate([start + place for start, place in zip(starts, places, strict=False)])
-    bins = _Bins(lengths, positions, model.device)
-    ids = send(torch.from_numpy(np.concatenate([*rows, *fillers])), model.device)[None]
-    hidden: torch.Tensor = model.base_model.embeddings(
-        input_ids=ids,
-        token_type_ids=torch.zeros_like(ids),
-        position_ids=send(torch.from_numpy(positions + first_position(model)), model.device)[None],
-    )[0]
-    layers = model.base_model.encoder.layer
-    for layer in layers:
-        context = bins.attend(layer.attention.self, hidden)
-        if layer is layers[-1]:
-            kept = send(torch.from_numpy(wanted), model.device)
-            context, hidden = context.index_select(0, kept), hidden.index_select(0, kept)
-        hidden = layer.attention.output(context, hidden)
-        hidden = layer.output(layer.intermediate(hidden), hidden)
-    return hidden
+class Batch:
+    """Its hidden states have a line for each token of each row in turn, and then a few fillers."""
 
+    def __init__(self, rows: Sequence[Row], device: torch.device) -> None:
+        self.lengths, self._device = [len(row) for row in rows], device
+        self._fillers = -sum(self.lengths) % _ROUND_TO
+        self._ids = np.concatenate([*rows, rows[0][:1].repeat(self._fillers)])
+        lengths = np.array(self.lengths + [1] * self._fillers)
+        self._starts = lengths.cumsum() - lengths
+        self._positions = np.arange(len(self._ids)) - self._starts.repeat(lengths)
+        self._bins = Bins(lengths, self._positions, device)
 
-class _Bins:
-    """For attention, rows share bins as long as the longest of them, and a mask keeps them apart."""
-
-    def __init__(self, lengths: NDArray[np.int64], positions: NDArray[np.int64], device: torch.device) -> None:
-        self.width = int(lengths.max())
-        slots = _first_slots(lengths.tolist()).repeat(lengths) + positions
-        size = (slots.max() // self.width + 1) * self.width
-        tokens, owners = np.zeros(size, np.int64), np.full(size, -1)
-        tokens[slots] = np.arange(len(slots))
-        owners[slots] = np.arange(len(lengths)).repeat(lengths)
-        self.slots, self.tokens = send(torch.from_numpy(slots), device), send(torch.from_numpy(tokens), device)
-        # Empty slots attend to each other, so that no softmax is over nothing.
-        owner = send(torch.from_numpy(owners), device).view(-1, 1, self.width, 1)
-        self.mask = torch.where(owner == owner.mT, 0.0, -torch.inf)
-
-    def attend(self, attention: Model, hidden: torch.Tensor) -> torch.Tensor:
-        if torch.is_autocast_enabled(hidden.device.type):
-            hidden = hidden.bfloat16()  # Once, not once for each of the three products.
-        shape = (-1, self.width, attention.num_attention_heads, attention.attention_head_size)
-        query, key, value = (
-            project(hidden).index_select(0, self.tokens).view(shape).transpose(1, 2)
-            for project in (attention.query, attention.key, attention.value)
+    def lower(self, model: Model, depth: int) -> torch.Tensor:
+        """The hidden states after the embeddings and the first `depth` layers."""
+        ids, positions = (self._send(each)[None] for each in (self._ids, self._positions + first_position(model)))
+        hidden = model.base_model.embeddings(
+            input_ids=ids, token_type_ids=torch.zeros_like(ids), position_ids=positions
         )
-        # The CPU's fused kernel has no dropout, and on short rows in bf16 it takes twice as long as this.
-        if hidden.is_cpu and (attention.training or (hidden.dtype == torch.bfloat16 and self.width <= 128)):
-            scores = torch.add(self.mask, query @ key.mT, alpha=shape[-1] ** -0.5)
-            context = attention.dropout(scores.softmax(-1)) @ value
-        else:
-            dropout = attention.dropout.p if attention.training else 0.0
-            context = functional.scaled_dot_product_attention(query, key, value, self.mask, dropout)
-        binned: torch.Tensor = context.transpose(1, 2).reshape(len(self.tokens), -1)
-        return binned.index_select(0, self.slots)
+        return self._through(model, model.base_model.encoder.layer[:depth], hidden[0], None)
 
+    def upper(self, model: Model, depth: int, hidden: torch.Tensor, places: Sequence[Row]) -> torch.Tensor:
+        """From what `lower` gave, the last hidden states at each row's `places`, one after another."""
+        wanted = np.concatenate([start + place for start, place in zip(self._starts, places, strict=False)])
+        return self._through(model, model.base_model.encoder.layer[depth:], hidden, self._send(wanted))
 
-def _first_slots(lengths: list[int]) -> NDArray[np.int64]:
-    """Where each row starts. The longest row that is left opens a bin, and the shortest ones fill it."""
-    width = max(lengths)
-    left = deque(sorted(range(len(lengths)), key=lengths.__getitem__))
-    slots = np.empty(len(lengths), np.int64)
-    end = 0
-    while left:
-        row, slot, end = left.pop(), end, end + width
-        slots[row] = slot
-        while left and slot + lengths[row] + lengths[left[0]] <= end:
-            slot += lengths[row]
-            row = left.popleft()
-            slots[row] = slot
-    return slots
+    def split(self, hidden: torch.Tensor) -> Sequence[torch.Tensor]:
+        return hidden[: sum(self.lengths)].split(self.lengths)
+
+    def join(self, by_row: Sequence[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([*by_row, by_row[0][:1].expand(self._fillers, -1)])
+
+    def _through(self, model: Model, layers: Model, hidden: torch.Tensor, wanted: torch.Tensor | None) -> torch.Tensor:
+        relative = deberta.Positions(model, self._bins.width) if deberta.is_v3(model) else None
+        for layer in layers:
+            context = self._bins.attend(layer.attention.self, hidden, relative)
+            if wanted is not None and layer is layers[-1]:
+                context, hidden = context.index_select(0, wanted), hidden.index_select(0, wanted)
+            hidden = layer.attention.output(context, hidden)
+            hidden = layer.output(layer.intermediate(hidden), hidden)
+        return hidden
+
+    def _send(self, numbers: Row) -> torch.Tensor:
+        return send(torch.from_numpy(numbers), self._device)

@@ -1,91 +1,78 @@
-"""Scoring with an encoder member, or with any multi-label transformers classifier that has a card."""
+"""Scoring with encoder members, or with any multi-label transformers classifiers that have a card."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from pctl.shared.errors import StepError
-from pctl.shared.member import MemberCard, Precision
-from pctl.shared.settings import Llm
-from pctl.worker.encoder.forward import classify
-from pctl.worker.encoder.kernels import tune_for_scoring
-from pctl.worker.encoder.loading import load_tokenizer, trained_classifier
-from pctl.worker.encoder.tokens import Row, Tokens
-from pctl.worker.hardware import Hardware, is_out_of_memory
-from pctl.worker.members import Scores
-from pctl.worker.work import Pretrained, Progress
+from pctl.shared.member import Precision
+from pctl.shared.params.scoring import Stakes
+from pctl.worker.encoder import int8
+from pctl.worker.encoder.family import Family, Loaded
+from pctl.worker.faithful import Arithmetic, Ballots, Outcome, score_faithfully
+from pctl.worker.hardware import Hardware
+from pctl.worker.members import Scored
+from pctl.worker.shelf import Shelf
+from pctl.worker.work import Progress
 
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 16384}
-"""A CPU is fastest while a batch's activations fit in its cache."""
-
-
-def load(
-    folder: Path, card: MemberCard, *, base: Pretrained | None, precision: Precision, llm: Llm | None
-) -> "Encoder":
-    return Encoder(Pretrained(location=str(folder)), card, Hardware.choose(precision))
+_INT8_FROM = 256
+"""Distinct texts. Fewer do not repay converting the members."""
+_NARROW = 256
+"""Below this hidden size, matrix products take too little of the time for their precision to matter."""
 
 
-class Encoder:
-    def __init__(self, source: Pretrained, card: MemberCard, hardware: Hardware) -> None:
-        self.labels, self.precision = card.labels, hardware.precision
-        self._hardware = hardware
-        self._batch_tokens = _BATCH_TOKENS[hardware.device.type]
-        self._model = trained_classifier(source)
-        config = self._model.config
-        self._columns = _columns(card.labels, [config.id2label[number] for number in range(config.num_labels)])
-        self._tokens = Tokens(load_tokenizer(source), self._model, card.max_tokens)
-        if config.pad_token_id is None:
-            # Decoders refuse a batch without one, even of rows that are equally long.
-            config.pad_token_id = -1
-        tune_for_scoring(self._model, hardware)
+class Encoders:
+    def __init__(self, folders: Sequence[Path], precision: Precision, shelf: Shelf | None) -> None:
+        self._precision, self._members = precision, list(map(Loaded.open, folders))
+        self._families: list[Family] = []
+        for member in self._members:
+            if not any(family.adopt(member) for family in self._families):
+                self._families.append(Family(member, shelf))
 
-    def score(self, texts: Sequence[str], progress: Progress) -> Scores:
-        by_text = list(self._tokens.windows(texts))
-        rows = [row for windows in by_text for row in windows]
-        order = np.argsort([-len(row) for row in rows], kind="stable")
-        scores = self._within_memory([rows[number] for number in order], progress)[order.argsort()]
-        if not np.isfinite(scores).all():
-            raise StepError("The member gave NaN for a probability, so its weights are unusable. Train it again.")
-        firsts = np.cumsum([0, *map(len, by_text[:-1])])
-        highest: Scores = np.maximum.reduceat(scores, firsts)[:, self._columns]
-        return highest
+    def score(self, texts: Sequence[str], stakes: Stakes, progress: Progress) -> Scored:
+        distinct: dict[tuple[str, ...], int] = {}
+        readings = (tuple(family.prepare(text) for family in self._families) for text in texts)
+        places = np.array([distinct.setdefault(reading, len(distinct)) for reading in readings], np.int64)
+        score = partial(self._score, list(distinct), stakes.labels, progress)
+        if self._precision == "auto":
+            outcome = score_faithfully(score, np.bincount(places), self._fast(len(distinct), stakes), stakes)
+        else:
+            arithmetic = Hardware.choose(self._precision).precision
+            outcome = Outcome(score(np.arange(len(distinct)), arithmetic), arithmetic, 0, 0.0)
+        if not np.isfinite(outcome.ballots).all():
+            raise StepError("A member gave NaN for a probability, so its weights are unusable. Train it again.")
+        checks = {"rows_in_fp32": outcome.exact_rows, "mean_error": round(outcome.mean_error, 6)}
+        checked = self._precision == "auto" and outcome.arithmetic != "fp32"
+        return Scored(list(outcome.ballots[:, places]), {"precision": outcome.arithmetic} | (checks if checked else {}))
 
-    def _within_memory(self, rows: list[Row], progress: Progress) -> Scores:
-        while True:
-            try:
-                return self._probabilities(rows, progress)
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error) or self._batch_tokens <= len(rows[0]):
-                    raise
-                self._batch_tokens //= 2
+    def _fast(self, rows: int, stakes: Stakes) -> list[Arithmetic]:
+        """What may beat fp32 here, fastest first."""
+        models = [member.model for member in self._members]
+        if all(getattr(model.config, "hidden_size", _NARROW) < _NARROW for model in models):
+            return []
+        fast: list[Arithmetic] = ["bf16"] if Hardware.choose("auto").precision == "bf16" else []
+        return (
+            ["int8", *fast] if rows >= _INT8_FROM and stakes.whole_vote and all(map(int8.can_convert, models)) else fast
+        )
 
-    @torch.inference_mode()
-    def _probabilities(self, rows: list[Row], progress: Progress) -> Scores:
-        # Filled on the device and fetched once, so that a GPU never waits for the next batch.
-        logits = torch.empty(len(rows), len(self.labels), device=self._hardware.device)
-        tokens = np.cumsum([len(row) for row in rows])
-        with self._hardware.autocast():
-            for batch in _batches(rows, self._batch_tokens):
-                logits[batch] = classify(self._model, rows[batch])
-                # By the share of the tokens: the long rows go first, so a count of rows would overstate the time left.
-                progress(int(len(rows) * tokens[batch.stop - 1] // tokens[-1]), len(rows))
-        return logits.sigmoid().cpu().numpy()
+    def _score(
+        self,
+        readings: list[tuple[str, ...]],
+        labels: Sequence[str],
+        progress: Progress,
+        rows: NDArray[np.int64],
+        arithmetic: Arithmetic,
+    ) -> Ballots:
+        def tell(number: int, share: float) -> None:
+            if 2 * len(rows) > len(readings):  # The checks before and after the main pass are short.
+                progress(int(len(readings) * (number + share) / len(self._families)), len(readings))
 
-
-def _batches(rows: list[Row], tokens: int) -> Iterator[slice]:
-    start = held = 0
-    for end, row in enumerate(rows):
-        if held and held + len(row) > tokens:
-            yield slice(start, end)
-            start, held = end, 0
-        held += len(row)
-    yield slice(start, len(rows))
-
-
-def _columns(labels: Sequence[str], outputs: list[str]) -> list[int]:
-    """By name where the checkpoint has the card's names, else in the card's order."""
-    if len(labels) != len(outputs):
-        raise StepError(f"The member has {len(outputs)} outputs, but its card names {len(labels)} labels.")
-    return [outputs.index(label) for label in labels] if set(labels) == set(outputs) else list(range(len(labels)))
+        ballots = np.empty((len(self._members), len(rows), len(labels)), np.float32)
+        for number, family in enumerate(self._families if len(rows) else ()):
+            found = family.score([readings[row][number] for row in rows], arithmetic, partial(tell, number))
+            for member, scores in zip(family.members, found, strict=True):
+                ballots[self._members.index(member)] = scores[:, list(map(member.card.labels.index, labels))]
+        return ballots

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,12 @@ class Tokens:
         self.closing: list[int] = framed[start + len(bare) :]
         self.max_tokens: int = min(max_tokens, tokenizer.model_max_length, _positions(model) or max_tokens)
         self._room = self.max_tokens - len(self.opening) - len(self.closing)
+
+    @cached_property
+    def identity(self) -> object:
+        """Equal only where every text gives equal rows."""
+        backend = getattr(self._tokenizer, "backend_tokenizer", None)
+        return (backend.to_str(), self.max_tokens) if backend else id(self)
 
     def beginnings(self, texts: Sequence[str]) -> list[Row]:
         """The first window of each text."""

@@ -6,16 +6,17 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from pctl.shared.member import MemberCard
+from pctl.shared.params.scoring import Stakes
 from pctl.shared.tables.schemas import LLM_FAILED, SCORES_FILE
 from pctl.worker.llm.chat import Chat
 from pctl.worker.llm.scorer import ZeroShot
-from pctl.worker.members import Member, texts_to_score, write_scores
+from pctl.worker.members import Alone, texts_to_score, write_scores
 from pctl.worker.work import Report, Work
 
 
 def run(work: Work) -> Report:
     card, shard = MemberCard.read(work.inputs["member"]), pq.read_table(work.inputs["rows"])
-    member = Member(ZeroShot(card, partial(Chat, work.llm, kept=work.kept, keep=work.keep)), card.preparation)
-    scores = member.score(texts_to_score(shard), work.progress)
+    member = Alone(ZeroShot(card, partial(Chat, work.llm, kept=work.kept, keep=work.keep)), card.preparation)
+    [scores] = member.score(texts_to_score(shard), Stakes(labels=card.labels), work.progress).ballots
     write_scores(work.out / SCORES_FILE, shard, card.labels, scores)
     return {"rows": len(scores), "counts": {LLM_FAILED: int(np.isnan(scores).any(axis=1).sum())}}

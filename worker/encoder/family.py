@@ -1,0 +1,174 @@
+"""Encoder members that begin alike: with one tokenizer, and the same weights in their lower layers.
+
+What they share is computed once. The members of a recipe with `frozen_share` share that part of their layers.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from pctl.shared.errors import StepError
+from pctl.shared.member import MemberCard
+from pctl.shared.spec import canonical, digest
+from pctl.shared.steps import STEPS
+from pctl.worker.encoder import int8
+from pctl.worker.encoder.batches import Batches
+from pctl.worker.encoder.forward import classify, classify_from
+from pctl.worker.encoder.kernels import sharing_weights, tune_for_scoring
+from pctl.worker.encoder.loading import Model, load_tokenizer, trained_classifier
+from pctl.worker.encoder.packed import Batch, can_pack
+from pctl.worker.encoder.tokens import Row, Tokens
+from pctl.worker.faithful import Arithmetic
+from pctl.worker.hardware import Hardware
+from pctl.worker.shelf import Shelf
+from pctl.worker.work import Pretrained
+
+_CALIBRATION = Path(__file__).with_name("calibration.txt")
+"""Fixed texts, so that no score depends on which shard came first."""
+
+_LAY_OUT_FROM = 20_000
+"""Tokens. In fp32, laid-out weights save a fifth of the time, and take as much memory again."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Loaded:
+    folder: Path
+    card: MemberCard
+    model: Model
+    tokens: Tokens
+    columns: list[int]
+    """The output of each of the card's labels."""
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        source, card = Pretrained(location=str(folder)), MemberCard.read(folder)
+        model = trained_classifier(source, of_tokens=card.settings.get("pooling") == "tokens")
+        config = model.eval().requires_grad_(False).config
+        if config.pad_token_id is None:
+            config.pad_token_id = -1  # Decoders refuse a batch without one, even of rows that are equally long.
+        columns = _columns(card.labels, [config.id2label[number] for number in range(config.num_labels)])
+        tokens = Tokens(load_tokenizer(source), model, card.max_tokens)
+        return cls(folder=folder, card=card, model=model, tokens=tokens, columns=columns)
+
+
+class Family:
+    def __init__(self, first: Loaded, shelf: Shelf | None) -> None:
+        self.members, self._shelf = [first], shelf
+        self._device = Hardware.choose("fp32").device
+        self._depth = len(first.model.base_model.encoder.layer) - 1 if can_pack(first.model) else 0
+        self._tuned: dict[tuple[Arithmetic, bool], nn.ModuleList] = {}
+        self._batches = Batches(self._device)
+
+    def adopt(self, other: Loaded) -> bool:
+        """Whether it belongs here."""
+        first = self.members[0]
+        if not (can_pack(first.model) and _architecture(other.model) == _architecture(first.model)):
+            return False
+        ours, theirs = first.model.base_model, other.model.base_model
+        if not all(map(_are_equal, _stem(ours), _stem(theirs))):
+            return False
+        if (other.card.preparation, other.tokens.identity) != (first.card.preparation, first.tokens.identity):
+            return False
+        pairs = enumerate(zip(ours.encoder.layer[: self._depth], theirs.encoder.layer[:-1], strict=False))
+        shared = min(self._depth, len(theirs.encoder.layer) - 1)
+        self._depth = next((depth for depth, pair in pairs if not _are_equal(*pair)), shared)
+        self.members.append(other)
+        return True
+
+    def prepare(self, text: str) -> str:
+        return self.members[0].card.preparation.prepare(text)
+
+    def score(
+        self, texts: Sequence[str], arithmetic: Arithmetic, done: Callable[[float], None]
+    ) -> list[NDArray[np.float32]]:
+        """Each member's probabilities of its card's labels, for prepared texts. `done` is told the share done so far."""
+        by_text = list(self.members[0].tokens.windows(texts))
+        rows = [row for windows in by_text for row in windows]
+        models = self._models(arithmetic, sum(map(len, rows)))
+        logits = self._batches.run(lambda batch: self._logits(models, arithmetic, batch).unbind(), rows, done)
+        highest = np.maximum.reduceat(
+            torch.stack(logits).sigmoid().cpu().numpy(), np.cumsum([0, *map(len, by_text[:-1])])
+        )
+        sizes = np.cumsum([len(member.columns) for member in self.members[:-1]], dtype=int)
+        return [part[:, member.columns] for part, member in zip(np.split(highest, sizes, 1), self.members, strict=True)]
+
+    @torch.inference_mode()
+    def _logits(self, models: nn.ModuleList, arithmetic: Arithmetic, rows: Sequence[Row]) -> torch.Tensor:
+        """Rows by the outputs of each member in turn."""
+        with _hardware(arithmetic).autocast():
+            if not can_pack(models[0]):
+                return classify(models[0], rows)
+            batch = Batch(rows, self._device)
+            shared = batch.lower(models[0], self._depth)
+            return torch.cat([classify_from(model, batch, self._depth, shared) for model in models], 1)
+
+    @cached_property
+    def _plain(self) -> nn.ModuleList:
+        first = self.members[0].model.base_model
+        for other in (member.model.base_model for member in self.members[1:]):
+            other.embeddings = first.embeddings
+            for depth in range(self._depth):
+                other.encoder.layer[depth] = first.encoder.layer[depth]
+        return nn.ModuleList(member.model for member in self.members).to(self._device)
+
+    def _models(self, arithmetic: Arithmetic, tokens: int) -> nn.ModuleList:
+        lay_out = arithmetic == "bf16" or (arithmetic == "fp32" and tokens >= _LAY_OUT_FROM)
+        if (arithmetic, lay_out) not in self._tuned:
+            models = sharing_weights(self._plain)
+            if arithmetic == "int8":
+                int8.install(models, self._converted(), _hardware(arithmetic).dtype)
+            else:
+                tune_for_scoring(models, _hardware(arithmetic), lay_out=lay_out)
+            self._tuned[arithmetic, lay_out] = models
+        return self._tuned[arithmetic, lay_out]
+
+    def _converted(self) -> int8.Tensors:
+        def convert() -> dict[str, torch.Tensor]:
+            texts = _CALIBRATION.read_text(encoding="utf-8").splitlines()
+            rows, watched = self.members[0].tokens.beginnings(list(map(self.prepare, texts))), self._models("fp32", 0)
+            return int8.convert(self._plain, watched, lambda: self._logits(watched, "fp32", rows))
+
+        if not self._shelf:
+            return convert()
+        # A cached member's folder is named after its content.
+        key = ["int8", STEPS["score"].version, int8.weight_limit(), [member.folder.name for member in self.members]]
+        folder = self._shelf.get(digest(canonical(key)), lambda draft: save_file(convert(), draft / "int8.safetensors"))
+        return load_file(folder / "int8.safetensors")
+
+
+def _hardware(arithmetic: Arithmetic) -> Hardware:
+    """Beside int8 products, attention runs in whatever is fastest."""
+    return Hardware.choose("auto" if arithmetic == "int8" else arithmetic)
+
+
+def _architecture(model: Model) -> tuple[object, ...]:
+    names = ("model_type", "num_attention_heads", "hidden_act", "layer_norm_eps", "pad_token_id", "position_buckets")
+    return can_pack(model), *(getattr(model.config, name, None) for name in (*names, "max_relative_positions"))
+
+
+def _stem(encoder: Model) -> list[nn.Module]:
+    """All that the layers build on."""
+    return [
+        encoder.embeddings,
+        nn.ModuleList(part for name, part in encoder.encoder.named_children() if name != "layer"),
+    ]
+
+
+def _are_equal(first: nn.Module, second: nn.Module) -> bool:
+    ours, theirs = first.state_dict(), second.state_dict()
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def _columns(labels: Sequence[str], outputs: list[str]) -> list[int]:
+    """By name where the checkpoint has the card's names, else in the card's order."""
+    if len(labels) != len(outputs):
+        raise StepError(f"The member has {len(outputs)} outputs, but its card names {len(labels)} labels.")
+    return [outputs.index(label) for label in labels] if set(labels) == set(outputs) else list(range(len(labels)))

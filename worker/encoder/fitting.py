@@ -1,0 +1,73 @@
+"""Training an encoder to give target probabilities: labels in fine-tuning, and a vote's scores in distillation."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from statistics import fmean
+
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from pctl.shared.errors import StepError
+from pctl.shared.member import MemberCard
+from pctl.shared.params.encoder import Finetune
+from pctl.worker.encoder import frozen
+from pctl.worker.encoder.kernels import tune_for_training
+from pctl.worker.encoder.loading import load_tokenizer, new_classifier, output_layer
+from pctl.worker.encoder.tokens import Tokens
+from pctl.worker.encoder.vocabulary import only_used_embeddings
+from pctl.worker.hardware import Hardware, keep_freed_memory, send
+from pctl.worker.training import Objective, train
+from pctl.worker.work import Report, Work
+
+
+def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Tensor, known: torch.Tensor) -> Report:
+    """Leave a member in `work.out`. `targets` and `known` are rows by labels; where `known` is 0, nothing is taught."""
+    assert work.base is not None
+    if not texts:
+        raise StepError("There are no rows to train on.")
+    labels, seed, hardware = work.params["labels"], work.params["seed"], Hardware.choose(settings.precision)
+    of_tokens = settings.pooling == "tokens"
+    keep_freed_memory()
+    torch.manual_seed(seed)
+    model = new_classifier(work.base, labels, of_tokens=of_tokens, layers=settings.layers)
+    tokenizer = load_tokenizer(work.base)
+    tokenizer.save_pretrained(work.out)
+    tokens = Tokens(tokenizer, model, settings.max_tokens)
+    rows = tokens.beginnings(list(map(settings.preparation.prepare, texts)))
+    if settings.prior_bias and (bias := output_layer(model).bias) is not None:
+        bias.data = (_odds(targets, known) / (fmean(map(len, rows)) if of_tokens else 1)).log()
+    if depth := settings.frozen_layers(model.config.num_hidden_layers):
+        frozen.freeze(model, depth)
+    logits = frozen.classifier(model.to(hardware.device), rows, depth, hardware)
+    tune_for_training(model, hardware)
+
+    def loss(batch: list[int]) -> torch.Tensor:
+        wanted, weight = send(targets[batch], model.device), send(known[batch], model.device)
+        return binary_cross_entropy_with_logits(logits(batch), wanted, weight, reduction="sum")
+
+    head = set(model.parameters()) - set(model.base_model.parameters())
+    objective = Objective(
+        loss=loss,
+        terms=known.sum(1).int().tolist(),
+        tokens=[len(row) for row in rows],
+        pace=dict.fromkeys(head, settings.head_pace),
+    )
+    with nullcontext() if depth else only_used_embeddings(model, rows, settings):
+        report = train(model, objective, settings, seed=seed, work=work)
+    model.save_pretrained(work.out)
+    card = MemberCard(
+        kind="encoder",
+        labels=labels,
+        preparation=settings.preparation,
+        max_tokens=tokens.max_tokens,
+        settings={"pooling": "tokens"} if of_tokens else {},
+    )
+    card.write(work.out)
+    return report
+
+
+def _odds(targets: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+    # Half a row more on each side keeps them finite for a label that no row has, or that every row has.
+    present, absent = targets.sum(0) + 0.5, (known - targets).sum(0) + 0.5
+    # A label that no row speaks of is never trained. At even odds, it would be given to every text.
+    return torch.where(known.any(0), present / absent, 0.5 / (len(known) + 0.5))
