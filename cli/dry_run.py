@@ -36,7 +36,7 @@ def show_sweep(plans: Sequence[tuple[Graph, Job]], *, as_json: bool) -> None:
 def show_plan(graph: Graph, job: Job, *, as_json: bool) -> None:
     done = {job.tasks[index].key for index in jobs.survey(graph.store, job)}
     calls = sum(count for key, count in graph.llm_calls.items() if key not in done)
-    shards = job.predictions.shards if job.predictions and job.kind != "train" else ()
+    shards = job.predictions.shards if job.predictions and not job.model else ()
     rows, seconds = sum(shard.size for shard in shards), _seconds_to_score(graph, job, done)
     if as_json:
         tasks = [

@@ -13,6 +13,7 @@ from pctl.cli.submitting import Manner, carry_out, model_to_use
 from pctl.scheduler import jobs
 from pctl.scheduler.journal import Journal
 from pctl.scheduler.plans.augmenting import plan_pseudo_labels, plan_rewording
+from pctl.scheduler.plans.distilling import DistillRequest, plan_distilling
 from pctl.scheduler.plans.scoring import SHARD_ROWS, ScoreRequest, plan_scoring, plan_vote
 from pctl.scheduler.plans.sweeps import MOST_JOBS, plan_trial, swept
 from pctl.scheduler.plans.training import TrainRequest
@@ -22,6 +23,7 @@ from pctl.scheduler.recipes import built_in
 from pctl.shared.errors import InputError
 from pctl.shared.label_file import chosen_labels
 from pctl.shared.member import Precision, Reads
+from pctl.shared.params.distill import STUDENTS
 from pctl.shared.tables.columns import Columns
 
 Command = Callable[..., None]
@@ -52,11 +54,19 @@ _columns = _together(
     click.option("--text-column", metavar="NAME", help="Where the text is, if not under a usual name."),
     click.option("--id-column", metavar="NAME", help="Where the id is, if not under a usual name."),
 )
-_labelling = _together(
-    shared.labels_option,
-    click.option("--labels-column", metavar="NAME", help="Where the labels are, if not under a usual name."),
-    click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+_labels_column = click.option(
+    "--labels-column", metavar="NAME", help="Where the labels are, if not under a usual name."
 )
+_set = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting. May be repeated."
+)
+_labelling = _together(shared.labels_option, _labels_column, _set)
+
+
+def _data_files(options: dict[str, Any]) -> DataFiles:
+    columns = Columns(text=options["text_column"], id=options["id_column"], labels=options["labels_column"])
+    roles = options.keys() & {"train", "dev", "validation", "extra", "unlabelled", "extra_labels"}
+    return DataFiles(**{role: options[role] for role in roles}, columns=columns)
 
 
 @click.group(epilog=example("pctl submit score dump.csv --model memes --out scored.csv"))
@@ -99,10 +109,8 @@ def submit() -> None:
 @pass_context
 def train(context: Context, /, **options: Any) -> None:
     """Train a model: one member for each base and seed."""
-    columns = Columns(text=options["text_column"], id=options["id_column"], labels=options["labels_column"])
-    roles = {role: options[role] for role in ("train", "dev", "validation", "extra", "unlabelled", "extra_labels")}
     request = TrainRequest(
-        files=DataFiles(**roles, columns=columns),
+        files=_data_files(options),
         labels=chosen_labels(options["label_file"]),
         recipe=options["recipe"],
         name=options["name"],
@@ -195,6 +203,40 @@ def augment(
     else:
         labels = chosen_labels(label_file)
         carry_out(context, manner, lambda graph: plan_rewording(graph, file, method, labels, columns, assignments))
+
+
+@submit.command(epilog=example("pctl submit distill --model memes --unlabelled dump.csv --name memes-small --wait"))
+@click.option(
+    "--model", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model, help="The teacher."
+)
+@click.option(
+    "--unlabelled",
+    required=True,
+    multiple=True,
+    type=click.Path(),
+    metavar="FILE",
+    help="Texts like those that it will score.",
+)
+@click.option("--name", required=True, help="The student's name.")
+@click.option("--base", metavar="HF_ID_OR_FOLDER", help=f"For an English model, {STUDENTS['english']} by default.")
+@_files("--train", "Labelled texts, beside those that the teacher holds. Only their text is used.")
+@_files("--dev", "Labelled texts to judge both on, in place of the teacher's.")
+@_set
+@_labels_column
+@_columns
+@_manner
+@pass_context
+def distill(context: Context, /, **options: Any) -> None:
+    """Train one small model to give a vote's probabilities."""
+    manner = Manner(wait=options["wait"], dry_run=options["dry_run"], as_json=options["as_json"])
+    request = DistillRequest(
+        teacher=model_to_use(context, manner, options["model"]),
+        name=options["name"],
+        files=_data_files(options),
+        base=options["base"],
+        assignments=options["assignments"],
+    )
+    carry_out(context, manner, lambda graph: plan_distilling(graph, request))
 
 
 @submit.command(

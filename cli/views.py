@@ -87,6 +87,7 @@ def workers_view(workers: Iterable[Presence]) -> Table:
 def evaluation_view(model: Model) -> Iterator[RenderableType]:
     for rows, lines in model.score_tables().items():
         yield table([f"~On {rows}", *_MEASURES], lines)
+    yield from map(line, model.beside_teacher())
 
 
 def sweep_view(trials: Iterable[tuple[Summary, Model | None]]) -> Iterator[RenderableType]:

@@ -32,7 +32,7 @@ def export_model(store: Store, model: Model, folder: Path) -> None:
         draft.mkdir(parents=True)
         for name, stored in dict(_parts(model)).items():
             files.load(store, stored, draft / name)
-        (draft / MANIFEST).write_text(model.model_dump_json(indent=2), encoding="utf-8")
+        (draft / MANIFEST).write_text(model.model_dump_json(indent=2, exclude={"rows"}), encoding="utf-8")
         (draft / "README.md").write_text(model_card(model), encoding="utf-8")
         draft.replace(folder.resolve())
     finally:
@@ -48,7 +48,7 @@ def import_model(store: Store, folders: Sequence[Path], name: str, labels: Label
             )
         model = _read(folders[0] / MANIFEST, Model)
         members = [_exported(store, model, folders[0], place) for place in range(len(model.members))]
-        return model.model_copy(update={"name": name, "job": None, "members": tuple(members)})
+        return model.model_copy(update={"name": name, "job": None, "rows": {}, "members": tuple(members)})
     # A member that still lies in its export takes the labels, the thresholds and any base from there.
     homes = [_home(folder) for folder in folders]
     first = next((home[0] for home in homes if home), None)

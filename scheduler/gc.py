@@ -73,4 +73,5 @@ def _owners_in_job(job: Job) -> Iterator[str]:
 
 
 def _owners(model: Model) -> Iterator[str]:
-    return (part.owner for member in model.members for part in (member.files, member.base) if isinstance(part, Stored))
+    parts = [*(part for member in model.members for part in (member.files, member.base)), *model.rows.values()]
+    return (part.owner for part in parts if isinstance(part, Stored))

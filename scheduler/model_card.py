@@ -8,7 +8,8 @@ from pctl.shared.model import LEAK_NOTE, Model
 _USE = """\
 Each `member-N` folder is a standard transformers classifier, or holds a T5's peft adapters. Its `pctl.json` says how to
 prepare a text for it: `lowercase`, and `collapse_whitespace` to single spaces. Take the sigmoid of each member's
-logits, and the weighted mean over the members. `pctl models import FOLDER --name NAME` takes the model back.
+logits, and the weighted mean over the members. Where `pooling` is `tokens`, the folder is a token classifier, and its
+logits are the `logsumexp` over a text's tokens. `pctl models import FOLDER --name NAME` takes the model back.
 
 A label is a guess about a text's wording. It says nothing of whether the text is true, and no picture is seen.
 """
@@ -24,6 +25,7 @@ def model_card(model: Model) -> str:
     sections = [
         f"# {_text(model.reference)}",
         f"A soft vote that labels short texts in {reads}. It {model.in_words()}.",
+        _text(" ".join(model.beside_teacher())),
         _USE,
         _table("Members", ["Folder", "Member", "Weight"], members),
         *(

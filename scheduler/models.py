@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 from pctl.scheduler import results
 from pctl.scheduler.journal import Journal
 from pctl.shared.errors import DamagedError, InputError
+from pctl.shared.files import Stored
 from pctl.shared.job import Job, Predictions
-from pctl.shared.model import Member, Model
+from pctl.shared.model import Model
 from pctl.shared.rule import Rule
 from pctl.shared.store import Store
 from pctl.shared.tasks import Output
@@ -80,8 +81,9 @@ def conclude(store: Store, job: Job) -> str | None:
     model = _judged(store, job, job.model)  # Even if unpublished: a job whose scores are lost is not done.
     if not job.publishes:
         return None
-    members = tuple(_trained(store, member) for member in model.members)
-    return publish(store, model.model_copy(update={"members": members})).reference
+    members = tuple(member.model_copy(update={"files": _made(store, member.files)}) for member in model.members)
+    rows = {role: _made(store, source) for role, source in model.rows.items()}
+    return publish(store, model.model_copy(update={"members": members, "rows": rows})).reference
 
 
 def made_by(journal: Journal) -> Model | None:
@@ -110,21 +112,28 @@ def seconds_per_row(store: Store, reference: str) -> float | None:
 
 def _record_speed(store: Store, job: Job, predictions: Predictions) -> None:
     shard = predictions.shards[0]
-    vote = next(task for task in job.tasks if task.key == shard.votes.task)
-    seconds = sum(cast(float, results.require(store, key).report.get("seconds", 0)) for key in vote.needs)
-    store.put(f"{_path(str(predictions.model))}.speed", str(seconds / shard.size).encode())
+    store.put(f"{_path(str(predictions.model))}.speed", str(_seconds(store, job, shard.votes) / shard.size).encode())
+
+
+def _seconds(store: Store, job: Job, votes: Output) -> float:
+    """What the members spent on scoring for these votes."""
+    vote = next(task for task in job.tasks if task.key == votes.task)
+    return sum(cast(float, results.require(store, key).report.get("seconds", 0)) for key in vote.needs)
 
 
 def _judged(store: Store, job: Job, model: Model) -> Model:
     tasks = {"evaluation": job.evaluation(out_of_fold=False), "cross_validation": job.evaluation(out_of_fold=True)}
     reports = {field: results.require(store, task.key).report for field, task in tasks.items() if task}
+    for task in (task for task in job.tasks if task.step == "compare"):
+        slow, fast = (
+            _seconds(store, job, cast(Output, task.inputs[f"{who}.held_out"])) for who in ("teacher", "student")
+        )
+        reports["distillation"] = results.require(store, task.key).report | {"speed_up": slow / fast if fast else 0}
     return with_tuning(store, job, model).model_copy(update={"job": job.id, **reports})
 
 
-def _trained(store: Store, member: Member) -> Member:
-    if isinstance(member.files, Output):
-        return member.model_copy(update={"files": results.require(store, member.files.task).output})
-    return member
+def _made(store: Store, source: Stored | Output) -> Stored:
+    return results.pick(source, results.require(store, source.task)) if isinstance(source, Output) else source
 
 
 def _path(reference: str) -> str:

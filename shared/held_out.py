@@ -1,5 +1,7 @@
 """Keeping the rows that a model is judged on out of what it learns from."""
 
+import math
+import random
 from collections import defaultdict
 from itertools import compress
 
@@ -47,3 +49,12 @@ def without(rows: pa.Table, held_out: pa.Table) -> pa.Table:
             held[row] = True
             held_ids.add(ids[row])
     return rows.filter(pa.array([not is_held for is_held in held], pa.bool_()))
+
+
+def set_aside(rows: pa.Table, share: float, seed: int) -> pa.Table:
+    """A seeded share of the texts, each with all its repeats. Rows made from others are taken only for want of any."""
+    candidates = originals(rows) or rows
+    prints = list(map(fingerprint, candidates["text"].to_pylist()))
+    distinct = sorted(set(prints))
+    chosen = set(random.Random(seed).sample(distinct, math.ceil(round(len(distinct) * share, 6))))
+    return candidates.filter(pa.array([each in chosen for each in prints], pa.bool_()))

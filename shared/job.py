@@ -9,7 +9,7 @@ from pctl.shared.rule import Rule
 from pctl.shared.spec import Spec
 from pctl.shared.tasks import Output, Task
 
-JobKind = Literal["train", "score", "augment", "vote"]
+JobKind = Literal["train", "score", "augment", "vote", "distill"]
 State = Literal["pending", "running", "done", "failed", "cancelled"]
 
 

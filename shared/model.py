@@ -1,7 +1,7 @@
 """A model: a named, versioned list of members, and all that is needed to vote them."""
 
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, JsonValue
 
@@ -51,6 +51,12 @@ class Model(Rule):
     recipe: dict[str, JsonValue] = {}
     """Every setting that it was trained with."""
     data: tuple[DataFile, ...] = ()
+    rows: dict[Literal["train", "dev"], Stored | Output] = {}
+    """What it was trained and judged on, kept for distilling it. They are not exported."""
+    teacher: str | None = None
+    """The model that it was distilled from."""
+    distillation: dict[str, JsonValue] | None = None
+    """The report of the `compare` step, and `speed_up`."""
     leaky: bool = False
     """Whether the dev texts were pseudo-labelled and trained on."""
     evaluation: dict[str, JsonValue] | None = None
@@ -70,6 +76,24 @@ class Model(Rule):
         if report := dict[str, Any](self.evaluation or {}):
             tables[f"{report['rows']:,} dev rows"] = self._lines(report, " (leaky)" * self.leaky)
         return tables
+
+    def beside_teacher(self) -> list[str]:
+        """Sentences on how a student compares, if it is one."""
+        if not (report := dict[str, Any](self.distillation or {})):
+            return []
+        held_out, dev = report["held_out"], report.get("dev")
+        sentences = [
+            f"Distilled from {self.teacher}. On {held_out['rows']:,} held-out rows it gave the vote's labels to "
+            f"{held_out['same_labels']:.1%}, with a micro F1 of {held_out['micro_f1_against_vote']:.3f} against them."
+        ]
+        if dev:
+            sentences.append(
+                f"On the dev rows it gave the vote's labels to {dev['same_labels']:.1%}, and its micro F1 is "
+                f"{dev['student_micro_f1']:.3f}, against the vote's {dev['teacher_micro_f1']:.3f}."
+            )
+        if report["speed_up"]:
+            sentences.append(f"It scored the held-out rows {report['speed_up']:.1f} times as fast as the vote.")
+        return sentences
 
     def _lines(self, report: dict[str, Any], mark: str) -> list[ScoreLine]:
         titles = [*(member.title for member in self.members), "vote"]

@@ -18,6 +18,7 @@ STEPS = {
     "gather": Step(1, "cpu"),
     "pretrain": Step(1, "gpu"),
     "finetune": Step(1, "gpu"),
+    "distill": Step(1, "gpu"),
     "lora": Step(1, "gpu"),
     "prompt_tune": Step(1, "gpu"),
     "translate": Step(1, "llm"),
@@ -26,5 +27,6 @@ STEPS = {
     "vote": Step(1, "cpu"),
     "join_folds": Step(1, "cpu"),
     "tune": Step(1, "cpu"),
+    "compare": Step(1, "cpu"),
     "evaluate": Step(1, "cpu"),
 }

@@ -76,7 +76,7 @@ def _settle(
         doubtful = order[risks[order].cumsum() > allowed][::-1]
         if not len(doubtful):
             return int(is_exact.sum())
-        rows = doubtful[: max(_SAMPLE, 2 * len(doubtful) // 3)]  # The estimate improves on the way.
+        rows = doubtful[: max(_SAMPLE, min(len(errors), len(doubtful) // 2))]  # The estimate improves on the way.
         exact = score(rows, "fp32")
 
 

@@ -22,7 +22,7 @@ class Shelf:
         self._trimmed = float("-inf")
 
     def get(self, name: str, fill: Callable[[Path], object]) -> Path:
-        """The folder of that name. If there is none, `fill` is given an empty one, which appears whole or not at all."""
+        """The folder of that name. If there is none, `fill` gets an empty one, which appears whole or not at all."""
         if not self.touch(folder := self._copies / name):
             with self.scratch() as draft:
                 fill(draft)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, numbered
 from pctl.scheduler.plans.scoring import add_scoring, label_params, slices_of
-from pctl.scheduler.recipes import Recipe
+from pctl.scheduler.recipes import Recipe, assigned
 from pctl.shared.errors import InputError
 from pctl.shared.job import Job
 from pctl.shared.labels import LabelSet
@@ -25,7 +25,7 @@ _PARAPHRASE_ROWS = 250  # Enough to keep an endpoint busy, and few enough to sha
 def plan_rewording(
     graph: Graph, file: str, method: str, labels: LabelSet, columns: Columns, assignments: Sequence[str]
 ) -> Job:
-    recipe = Recipe().with_settings(["copies=3", *assignments], [method])
+    recipe = assigned(Recipe(), ["copies=3", *assignments], [method])
     rows = read_training(graph.local(file), labels, columns)
     made = add_synonyms(graph, rows, recipe.synonyms) if method == "synonyms" else []
     made += add_paraphrases(graph, rows, recipe.paraphrase, labels) if method == "paraphrase" else []

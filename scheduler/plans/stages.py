@@ -1,26 +1,27 @@
 """The stages that make one model's members: pretrain, train each member, pseudo-label and train again."""
 
-import math
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pctl.scheduler.plans import augmenting
 from pctl.scheduler.plans.bases import Base
 from pctl.scheduler.plans.graph import Graph, printable
 from pctl.scheduler.plans.training_data import Data
 from pctl.scheduler.recipes import Recipe
-from pctl.shared.held_out import fingerprint, originals, without
+from pctl.shared.files import Stored
+from pctl.shared.held_out import set_aside, without
 from pctl.shared.labels import LabelSet
 from pctl.shared.member import CARD
 from pctl.shared.model import Member, Model
 from pctl.shared.params.augment import zero_shot_card
 from pctl.shared.tasks import Output, Source
 
-_PROMPT_SHARE = 15  # Without --validation, one training text in this many is set aside for prompt tuning.
+_PROMPT_SHARE = 1 / 15  # Without --validation, this share of the training texts is set aside for prompt tuning.
+_SHARED_SEED = 42  # Of the stages before the members' own, so that adding a member reuses them.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,7 @@ class Stages:
 
     def model(self) -> Model:
         made = list(self.reworded)
-        starts = [self._pretrained(base, source) for base, source in self.bases]
+        starts = [self._first_stage(base, self._pretrained(base, source)) for base, source in self.bases]
         if self.recipe.pseudo_labels.enabled and self._unlabelled:
             first = self._round(starts, made, f"{self.suffix}, first round")
             made += augmenting.add_pseudo_labels(self.graph, self._unlabelled, first, f"unlabelled{self.suffix}")
@@ -63,9 +64,31 @@ class Stages:
             return source
         given = pa.concat_tables([self.data.train, self.data.extra, self._unlabelled])
         texts = self._rows(given, self.reworded, f"all texts{self.suffix}")
-        # One seed whatever the members', so that adding a member reuses this task.
-        params = {"settings": self.recipe.pretrain, "seed": 42, "preparation": self.recipe.finetune.preparation}
+        params = {
+            "settings": self.recipe.pretrain,
+            "seed": _SHARED_SEED,
+            "preparation": self.recipe.finetune.preparation,
+        }
         return self.graph.add("pretrain", params, {"base": source, "rows": texts}, printable(base.title) + self.suffix)
+
+    @property
+    def _has_first_stage(self) -> bool:
+        return bool(self.recipe.first_stage.epochs and self.data.extra)
+
+    def _first_stage(self, base: Base, source: Source) -> Source:
+        if base.kind != "encoder" or not self._has_first_stage:
+            return source
+        stage, extra = self.recipe.first_stage, self.data.extra
+        is_blank = pc.equal(pc.list_value_length(extra["labels"]), 0)
+        blank, labelled = extra.filter(is_blank), extra.filter(pc.invert(is_blank))
+        room, wanted = stage.blank_share * labelled.num_rows, (1 - stage.blank_share) * blank.num_rows
+        if labelled and room < wanted:
+            extra = pa.concat_tables([labelled, set_aside(blank, room / wanted, _SHARED_SEED)])
+        settings = self.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
+        params = {"settings": settings, "seed": _SHARED_SEED, "labels": self.labels.names}
+        # Folds share it, unless one of their texts is among these rows.
+        inputs = {"base": source, "rows": self._rows(extra, (), "")}
+        return self.graph.add("finetune", params, inputs, f"{printable(base.title)}, first stage")
 
     def _round(self, starts: Sequence[Source], made: Sequence[Output], suffix: str) -> Model:
         members = [
@@ -88,17 +111,22 @@ class Stages:
             reads=self.recipe.reads,
             recipe=self.recipe.model_dump(mode="json"),
             data=self.data.files,
+            rows={"train": self._training_rows(made, suffix)} if self.bases else {},
             leaky=self.recipe.pseudo_labels.evaluation_texts,
         )
 
     def _encoder(self, start: Source, seed: int, made: Sequence[Output], title: str, suffix: str) -> Member:
         params = {"settings": self.recipe.finetune, "seed": seed, "labels": self.labels.names}
-        inputs = {"base": start, "rows": self._rows(self._labelled, made, f"training rows{suffix}")}
+        params |= {"keeps_head": True} if self._has_first_stage else {}
+        inputs = {"base": start, "rows": self._training_rows(made, suffix)}
         return Member(title=title, kind="encoder", files=self.graph.add("finetune", params, inputs, title + suffix))
+
+    def _training_rows(self, made: Sequence[Output], suffix: str) -> Stored | Output:
+        return self._rows(self.data.train if self._has_first_stage else self._labelled, made, f"training rows{suffix}")
 
     def _t5(self, base: Source, seed: int, made: Sequence[Output], title: str, suffix: str) -> Member:
         aside = without(self.data.validation, self.held_out)
-        aside = aside or _set_aside(without(self.data.train, self.held_out), seed)
+        aside = aside or set_aside(without(self.data.train, self.held_out), _PROMPT_SHARE, seed)
         params = {"settings": self.recipe.lora, "seed": seed, "labels": self.labels.names}
         rows = self._rows(self._labelled, made, title + suffix, aside)
         lora = self.graph.add("lora", params, {"base": base, "rows": rows}, title + suffix)
@@ -112,7 +140,9 @@ class Stages:
         zero_shot_card(self.labels, llm).write(self.graph.scratch)
         return Member(title=f"{llm} zero-shot", kind="llm", files=self.graph.folder({CARD: self.graph.scratch / CARD}))
 
-    def _rows(self, given: pa.Table, made: Sequence[Output], title: str, aside: pa.Table | None = None) -> Source:
+    def _rows(
+        self, given: pa.Table, made: Sequence[Output], title: str, aside: pa.Table | None = None
+    ) -> Stored | Output:
         """The given rows and the made ones, less `held_out` and `aside`. A made row may say what a dev row says."""
         unseen = pa.concat_tables([self.held_out, *([aside] if aside else [])])
         if not made:
@@ -121,12 +151,3 @@ class Stages:
         # `given` goes whole, because a made row is traced to its source through the rows beside it.
         parts: list[Source] = [self.graph.table(given), *made]
         return augmenting.add_gathering(self.graph, parts, pa.concat_tables([dev, unseen]), title)
-
-
-def _set_aside(rows: pa.Table, seed: int) -> pa.Table:
-    """A seeded share of the texts, each with all its repeats. Rows made from others are taken only for want of any."""
-    candidates = originals(rows) or rows
-    prints = list(map(fingerprint, candidates["text"].to_pylist()))
-    distinct = sorted(set(prints))
-    chosen = set(random.Random(seed).sample(distinct, math.ceil(len(distinct) / _PROMPT_SHARE)))
-    return candidates.filter([each in chosen for each in prints])

@@ -13,7 +13,7 @@ from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.plans.stages import Stages
 from pctl.scheduler.plans.training_checks import check_data, check_judging, check_members
 from pctl.scheduler.plans.training_data import DataFiles, read_data
-from pctl.scheduler.recipes import load_recipe
+from pctl.scheduler.recipes import assigned, load_recipe
 from pctl.shared.job import Job
 from pctl.shared.labels import LabelSet
 from pctl.shared.model import LEAK_NOTE, Model
@@ -43,9 +43,7 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
     name, labels = request.model_name, request.labels
     data = read_data(graph, request.files, labels)
     bases = list(map(find_base, recipe.bases))
-    recipe = recipe.with_settings(
-        request.assignments, sorted({_MAIN_STAGES[base.kind] for base in bases}) or ["finetune"]
-    )
+    recipe = assigned(recipe, request.assignments, sorted({_MAIN_STAGES[base.kind] for base in bases}) or ["finetune"])
     check_members(recipe, bases, labels, graph.settings)
     check_data(recipe, bases, data)
     check_judging(recipe, data, publishes=request.publishes)
@@ -75,5 +73,6 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
         model = train_without(data.train.slice(0, 0), "")
     tuned = judging.add_tuning(graph, model, tuning, guesses) if tuning.tune != "off" else None
     predictions = judging.add_dev_evaluation(graph, model, data.dev, tuned) if data.dev else None
+    model = model.model_copy(update={"rows": model.rows | {"dev": graph.table(data.dev)}}) if data.dev else model
     graph.notes += [LEAK_NOTE] if model.leaky else []
     return graph.job("train", request.title or name, model=model, publishes=request.publishes, predictions=predictions)

@@ -50,6 +50,9 @@ def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
         "No stage would use --extra, as extra.text_only is set. Switch on pretrain.epochs.": (
             data.extra and recipe.extra.text_only and not pretrains
         ),
+        "first_stage learns the labels of --extra, and extra.text_only forbids that. Add --set first_stage.epochs=0.": (
+            data.extra and recipe.extra.text_only and recipe.first_stage.epochs
+        ),
         "pseudo_labels.evaluation_texts needs --dev, and pseudo_labels.enabled.": (
             recipe.pseudo_labels.evaluation_texts and not (data.dev and recipe.pseudo_labels.enabled)
         ),

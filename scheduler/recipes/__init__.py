@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
@@ -18,12 +18,23 @@ from pctl.shared.params.t5 import Lora, PromptTune
 from pctl.shared.rule import Threshold, Tuning
 from pctl.shared.spec import Spec
 
+Settings = TypeVar("Settings", bound=Spec)
 Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(min_length=1)]
 
 
 class Extra(Spec):
     text_only: bool = False
     """Use the `--extra` rows for pretraining alone."""
+
+
+class FirstStage(Spec):
+    """Fine-tuning on the `--extra` rows alone, once for each encoder. Its members then go on with `--train` alone."""
+
+    epochs: int = Field(default=0, ge=0, le=1000)
+    """0 switches the stage off, and the extra rows join the training rows."""
+    batch_size: int = Field(default=32, ge=1, le=65536)
+    blank_share: float = Field(default=0.25, ge=0, le=1)
+    """The largest share of its rows that have no label. In PTC most have none, and those teach little."""
 
 
 class PseudoLabels(Spec):
@@ -50,6 +61,7 @@ class Recipe(Spec):
     extra: Extra = Extra()
     pseudo_labels: PseudoLabels = PseudoLabels()
     pretrain: Pretrain = Pretrain()
+    first_stage: FirstStage = FirstStage()
     finetune: Finetune = Finetune()
     lora: Lora = Lora()
     prompt_tune: PromptTune = PromptTune()
@@ -65,20 +77,21 @@ class Recipe(Spec):
         seeds = list(dict.fromkeys(seeds or [seed for own in self.bases.values() for seed in own] or [42]))
         return Recipe.checked(self.model_dump() | {"bases": dict.fromkeys(bases or self.bases, seeds)}, "--seeds")
 
-    def with_settings(self, assignments: Iterable[str], main_stages: Sequence[str]) -> "Recipe":
-        """Apply `--set KEY=VALUE`. A key without a dot is the recipe's own, or else that of the main stages."""
-        values = self.model_dump()
-        for assignment in assignments:
-            key, equals, text = assignment.partition("=")
-            if not equals:
-                raise InputError(f"--set {assignment} has no value. Write it as --set KEY=VALUE.")
-            for *tables, name in _paths(key.strip(), values, main_stages):
-                table = values
-                for part in tables:
-                    table = table[part]
-                table[name] = _value(text, table.get(name, ""))
-            Recipe.checked(values, f"--set {assignment}")
-        return Recipe.model_validate(values)
+
+def assigned(settings: Settings, assignments: Iterable[str], main_stages: Sequence[str]) -> Settings:
+    """Apply `--set KEY=VALUE`. A key without a dot is the recipe's own, or else that of the main stages."""
+    values = settings.model_dump()
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment} has no value. Write it as --set KEY=VALUE.")
+        for *tables, name in _paths(key.strip(), values, main_stages):
+            table = values
+            for part in tables:
+                table = table[part]
+            table[name] = _value(text, table.get(name, ""))
+        settings.checked(values, f"--set {assignment}")
+    return settings.model_validate(values)
 
 
 def built_in() -> dict[str, Path]:
@@ -103,7 +116,7 @@ def _paths(key: str, values: dict[str, Any], main_stages: Sequence[str]) -> list
     for stage in main_stages:
         for name in values[stage]:
             known.setdefault(name, []).append([stage, name])
-    if key.startswith("lora.names."):
+    if key.startswith("lora.names.") and "lora" in values:
         return [key.split(".", 2)]
     if key not in known:
         guess = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(key, known, 1))

@@ -55,9 +55,9 @@ def test_train_score_evaluate_and_reuse(anywhere, tiny_base):
 
     system.write("dump.jsonl", DUMP)
     plan = system.json("submit", *score, "--dry-run")
-    assert (plan["rows"], plan["shards"], sum(task["reused"] for task in plan["tasks"])) == (50, 3, 6)
+    assert (plan["rows"], plan["shards"], sum(task["reused"] for task in plan["tasks"])) == (50, 3, 4)
     assert plan["seconds"] > 0
-    assert fresh_steps(system, system.submit(*score)) == ["score", "score", "vote"]
+    assert fresh_steps(system, system.submit(*score)) == ["score", "vote"]
     assert accuracy(system.read("scored.jsonl"), DUMP) > 0.9
 
     again = train(system, tiny_base, "--wait", seeds="1,2,3").stdout.strip()

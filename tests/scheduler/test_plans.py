@@ -71,7 +71,7 @@ def texts(store, job, *steps, name="rows"):
 
 def test_the_papers_ensemble_is_one_graph(plan):
     job = plan(recipe="paper-ensemble", seeds=(1, 2), unlabelled=[{"text": "something new"}])
-    steps = {"synonyms": 1, "paraphrase": 1, "gather": 3, "pretrain": 1, "finetune": 4, "score": 4, "vote": 2}
+    steps = {"synonyms": 1, "paraphrase": 1, "gather": 3, "pretrain": 1, "finetune": 4, "score": 2, "vote": 2}
     assert Counter(task.step for task in job.tasks) == steps | {"pseudo_labels": 1, "evaluate": 1}
     assert all(keys(job, "pretrain") <= task.needs for task in job.tasks if task.step == "finetune")
     assert len({task.title for task in job.tasks if task.step == "gather"}) == 3  # Their counts are shown by title.
@@ -200,3 +200,16 @@ def test_rows_that_thresholds_are_tuned_on_are_not_learned_and_are_not_the_dev_r
     job = plan("thresholds.tune=one", "pretrain.epochs=1", bases=bases, validation=TRAIN[:5] + DEV)
     assert texts(store, job, "tune", name="gold") == {row["text"] for row in TRAIN[:5]}
     assert texts(store, job, "pretrain", "finetune", "lora", "prompt_tune") == {row["text"] for row in TRAIN[5:]}
+
+
+def test_a_first_stage_learns_the_extra_rows_once_for_all_folds_and_seeds(plan, store):
+    extra = [{"text": f"news {number}", "labels": ["Doubt"] * (number < 6)} for number in range(40)]
+    job = plan("first_stage.epochs=2", "folds=3", seeds=(1, 2), extra=extra)
+    first, *members = (task for task in job.tasks if task.step == "finetune")
+    rows = outputs.read_table(store, first.inputs["rows"]).to_pylist()
+    assert (first.params["settings"]["epochs"], Counter(len(row["labels"]) for row in rows)) == (2, {1: 6, 0: 2})
+    assert len(members) == 8
+    for task in members:
+        assert (task.inputs["base"].task, task.params["keeps_head"]) == (first.key, True)
+        assert all("training" in text for text in outputs.read_table(store, task.inputs["rows"])["text"].to_pylist())
+    assert [task.step for task in plan("first_stage.epochs=2").tasks].count("finetune") == 1

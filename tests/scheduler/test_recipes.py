@@ -1,6 +1,6 @@
 import pytest
 
-from pctl.scheduler.recipes import Recipe, built_in, load_recipe
+from pctl.scheduler.recipes import Recipe, assigned, built_in, load_recipe
 from pctl.shared.errors import InputError
 
 
@@ -25,8 +25,8 @@ def test_once_bases_or_seeds_are_given_every_base_runs_under_every_seed():
 
 def test_a_plain_key_reaches_the_main_stages_and_a_dotted_one_any_stage():
     assignments = ["epochs=2", "learning_rate=1e-4", "pretrain.epochs=3", "threshold=.4", "weights=2,1", "rank=4"]
-    recipe = Recipe().with_settings(
-        [*assignments, "lora.names.Smears=mud", "prompt=12", "lowercase=False"], ["finetune", "lora"]
+    recipe = assigned(
+        Recipe(), [*assignments, "lora.names.Smears=mud", "prompt=12", "lowercase=False"], ["finetune", "lora"]
     )
     assert (recipe.finetune.epochs, recipe.lora.epochs, recipe.pretrain.epochs, recipe.prompt_tune.epochs) == (
         2,
@@ -44,7 +44,7 @@ def test_a_plain_key_reaches_the_main_stages_and_a_dotted_one_any_stage():
 
 
 def test_a_prompt_keeps_its_spaces():
-    assert Recipe().with_settings(["prompt=Label this: "], ["lora"]).lora.prompt == "Label this: "
+    assert assigned(Recipe(), ["prompt=Label this: "], ["lora"]).lora.prompt == "Label this: "
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_prompt_keeps_its_spaces():
 )
 def test_a_bad_setting_is_named(assignment, message):
     with pytest.raises(InputError, match=message):
-        Recipe().with_settings([assignment], ["finetune"])
+        assigned(Recipe(), [assignment], ["finetune"])
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class Batches:
         self._device, self._tokens = device, _BATCH_TOKENS[device.type]
 
     def run(self, function: Function, rows: Sequence[Row], done: Callable[[float], None]) -> list[torch.Tensor]:
-        """The function's tensors, in the order of `rows`. They stay on the device, so a GPU never waits between batches.
+        """The function's tensors, in the order of `rows`. They stay on the device, so a GPU never waits.
 
         `done` is told the share of the tokens: long rows go first, so a count of rows would overstate the time left.
         """

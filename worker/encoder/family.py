@@ -3,6 +3,7 @@
 What they share is computed once. The members of a recipe with `frozen_share` share that part of their layers.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,6 +67,7 @@ class Family:
         self._depth = len(first.model.base_model.encoder.layer) - 1 if can_pack(first.model) else 0
         self._tuned: dict[tuple[Arithmetic, bool], nn.ModuleList] = {}
         self._batches = Batches(self._device)
+        self.seconds_preparing = 0.0
 
     def adopt(self, other: Loaded) -> bool:
         """Whether it belongs here."""
@@ -89,7 +91,7 @@ class Family:
     def score(
         self, texts: Sequence[str], arithmetic: Arithmetic, done: Callable[[float], None]
     ) -> list[NDArray[np.float32]]:
-        """Each member's probabilities of its card's labels, for prepared texts. `done` is told the share done so far."""
+        """Each member's probabilities of its card's labels, for prepared texts. `done` is told the share done."""
         by_text = list(self.members[0].tokens.windows(texts))
         rows = [row for windows in by_text for row in windows]
         models = self._models(arithmetic, sum(map(len, rows)))
@@ -122,12 +124,13 @@ class Family:
     def _models(self, arithmetic: Arithmetic, tokens: int) -> nn.ModuleList:
         lay_out = arithmetic == "bf16" or (arithmetic == "fp32" and tokens >= _LAY_OUT_FROM)
         if (arithmetic, lay_out) not in self._tuned:
-            models = sharing_weights(self._plain)
+            started, models = time.monotonic(), sharing_weights(self._plain)
             if arithmetic == "int8":
                 int8.install(models, self._converted(), _hardware(arithmetic).dtype)
             else:
                 tune_for_scoring(models, _hardware(arithmetic), lay_out=lay_out)
             self._tuned[arithmetic, lay_out] = models
+            self.seconds_preparing += time.monotonic() - started
         return self._tuned[arithmetic, lay_out]
 
     def _converted(self) -> int8.Tensors:

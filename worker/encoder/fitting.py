@@ -12,7 +12,7 @@ from pctl.shared.member import MemberCard
 from pctl.shared.params.encoder import Finetune
 from pctl.worker.encoder import frozen
 from pctl.worker.encoder.kernels import tune_for_training
-from pctl.worker.encoder.loading import load_tokenizer, new_classifier, output_layer
+from pctl.worker.encoder.loading import load_tokenizer, new_classifier, output_layer, trained_classifier
 from pctl.worker.encoder.tokens import Tokens
 from pctl.worker.encoder.vocabulary import only_used_embeddings
 from pctl.worker.hardware import Hardware, keep_freed_memory, send
@@ -29,7 +29,10 @@ def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Ten
     of_tokens = settings.pooling == "tokens"
     keep_freed_memory()
     torch.manual_seed(seed)
-    model = new_classifier(work.base, labels, of_tokens=of_tokens, layers=settings.layers)
+    if work.params.get("keeps_head"):
+        model = trained_classifier(work.base, of_tokens=of_tokens)
+    else:
+        model = new_classifier(work.base, labels, of_tokens=of_tokens, layers=settings.layers)
     tokenizer = load_tokenizer(work.base)
     tokenizer.save_pretrained(work.out)
     tokens = Tokens(tokenizer, model, settings.max_tokens)

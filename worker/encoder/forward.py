@@ -1,7 +1,7 @@
 """A model's outputs for rows of any lengths: packed where the architecture allows it, else in groups by length."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -64,12 +64,9 @@ def guess(model: Model, rows: Sequence[Row], places: Sequence[Row]) -> torch.Ten
 
 
 def _words(model: Model, hidden: torch.Tensor) -> torch.Tensor:
-    logits: torch.Tensor
     if hasattr(model, "lm_predictions"):
-        logits = model.lm_predictions(hidden, model.get_input_embeddings())
-    else:
-        logits = (model.cls if hasattr(model, "cls") else model.lm_head)(hidden)
-    return logits
+        return cast(torch.Tensor, model.lm_predictions(hidden, model.get_input_embeddings()))
+    return cast(torch.Tensor, (model.cls if hasattr(model, "cls") else model.lm_head)(hidden))
 
 
 def _guess_padded(model: Model, rows: Sequence[Row], places: Sequence[Row]) -> torch.Tensor:

@@ -114,7 +114,8 @@ class _Int8Linear(nn.Module):
         self.gain, self.shift, weight, self.steps, self.offset, bias = (parts[part] for part in _PARTS)
         self.laid_out = torch.ops.onednn.qlinear_prepack(weight, [1024, weight.shape[1]])
         self.bias, self.zeros = bias.to(dtype), torch.zeros(len(weight), dtype=torch.int64)
-        self.after_gelu, self.rounding = after_gelu, torch.tensor(0.5 if after_gelu else 128.5)
+        self.after_gelu = after_gelu
+        self.rounding = torch.full_like(self.gain, 0.5 if after_gelu else 128.5)  # As a scalar, it is not vectorised.
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         # Nothing else reads GELU's output, so the widest tensor is worked on where it lies.

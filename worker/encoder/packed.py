@@ -51,7 +51,7 @@ class Batch:
         return self._through(model, model.base_model.encoder.layer[depth:], hidden, self._send(wanted))
 
     def split(self, hidden: torch.Tensor) -> Sequence[torch.Tensor]:
-        return hidden[: sum(self.lengths)].split(self.lengths)
+        return torch.split(hidden[: sum(self.lengths)], self.lengths)
 
     def join(self, by_row: Sequence[torch.Tensor]) -> torch.Tensor:
         return torch.cat([*by_row, by_row[0][:1].expand(self._fillers, -1)])

@@ -16,7 +16,7 @@ from pctl.worker.faithful import Arithmetic, Ballots, Outcome, score_faithfully
 from pctl.worker.hardware import Hardware
 from pctl.worker.members import Scored
 from pctl.worker.shelf import Shelf
-from pctl.worker.work import Progress
+from pctl.worker.work import Progress, Report
 
 _INT8_FROM = 256
 """Distinct texts. Fewer do not repay converting the members."""
@@ -33,6 +33,7 @@ class Encoders:
                 self._families.append(Family(member, shelf))
 
     def score(self, texts: Sequence[str], stakes: Stakes, progress: Progress) -> Scored:
+        prepared = self._preparing()
         distinct: dict[tuple[str, ...], int] = {}
         readings = (tuple(family.prepare(text) for family in self._families) for text in texts)
         places = np.array([distinct.setdefault(reading, len(distinct)) for reading in readings], np.int64)
@@ -44,9 +45,13 @@ class Encoders:
             outcome = Outcome(score(np.arange(len(distinct)), arithmetic), arithmetic, 0, 0.0)
         if not np.isfinite(outcome.ballots).all():
             raise StepError("A member gave NaN for a probability, so its weights are unusable. Train it again.")
+        report: Report = {"precision": outcome.arithmetic, "seconds_preparing": round(self._preparing() - prepared, 3)}
         checks = {"rows_in_fp32": outcome.exact_rows, "mean_error": round(outcome.mean_error, 6)}
         checked = self._precision == "auto" and outcome.arithmetic != "fp32"
-        return Scored(list(outcome.ballots[:, places]), {"precision": outcome.arithmetic} | (checks if checked else {}))
+        return Scored(list(outcome.ballots[:, places]), report | (checks if checked else {}))
+
+    def _preparing(self) -> float:
+        return sum(family.seconds_preparing for family in self._families)
 
     def _fast(self, rows: int, stakes: Stakes) -> list[Arithmetic]:
         """What may beat fp32 here, fastest first."""

@@ -17,4 +17,5 @@ def run(work: Work) -> Report:
     ballots, report = voters.score(texts, stakes, work.progress)
     for number, scores in enumerate(ballots):
         write_scores(work.out / scores_file(number), shard, stakes.labels, scores)
-    return report | {"rows": len(texts), "seconds": round(time.monotonic() - started, 3)}
+    seconds = max(0, time.monotonic() - started - report.get("seconds_preparing", 0))
+    return report | {"rows": len(texts), "seconds": round(seconds, 3)}

@@ -1,0 +1,105 @@
+"""Distillation jobs: a vote scores many texts, a small student learns its probabilities, and the two are compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from pctl.scheduler import models, outputs
+from pctl.scheduler.plans import judging
+from pctl.scheduler.plans.bases import find_base
+from pctl.scheduler.plans.graph import Graph, numbered, printable
+from pctl.scheduler.plans.scoring import add_scoring, slices_of
+from pctl.scheduler.plans.training_data import Data, DataFiles, read_data
+from pctl.scheduler.recipes import assigned
+from pctl.shared.errors import InputError
+from pctl.shared.held_out import set_aside, without
+from pctl.shared.job import Job
+from pctl.shared.model import LEAK_NOTE, Member, Model
+from pctl.shared.params.distill import STUDENTS, Distillation
+from pctl.shared.remix import remixes
+from pctl.shared.tables.schemas import TRAINING
+from pctl.shared.tasks import Source
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
+_FEWEST_UNLABELLED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistillRequest:
+    teacher: Model
+    name: str
+    files: DataFiles
+    base: str | None = None
+    assignments: Sequence[str] = ()
+
+
+def plan_distilling(graph: Graph, request: DistillRequest) -> Job:
+    teacher, name = request.teacher, models.check_name(request.name)
+    settings = assigned(Distillation(), request.assignments, ["distill"])
+    base = find_base(request.base or STUDENTS[teacher.reads])
+    if base.kind != "encoder":
+        raise InputError(f"A student is an encoder, and {base.name} is a T5. Give another --base.")
+    data = read_data(graph, request.files, teacher.labels)
+    taught, held_out, dev = _rows(graph, teacher, data, settings)
+
+    shards = [voted.shard for voted in add_scoring(graph, teacher, slices_of(graph, taught), "texts")]
+    judged = {"held_out": held_out} | ({"dev": dev} if dev else {})
+    # While the teacher is still warm.
+    of_teacher = {role: _add_votes(graph, teacher, rows, f"{role} rows") for role, rows in judged.items()}
+    params = {"settings": settings.distill, "seed": settings.seed, "labels": teacher.labels.names}
+    inputs = numbered("rows", (each.rows for each in shards)) | numbered("votes", (each.votes for each in shards))
+    files = graph.add("distill", params, inputs | {"base": base.source(graph)}, title := printable(base.title))
+    student = Model(
+        name=name,
+        members=(Member(title=title, kind="encoder", files=files),),
+        reads=teacher.reads,
+        recipe=settings.model_dump(mode="json"),
+        data=(*teacher.data, *data.files),
+        leaky=teacher.leaky,
+        teacher=teacher.reference,
+        **teacher.rule_fields,
+    )
+    inputs = {"gold": graph.table(dev)} if dev else {}
+    for role, rows in judged.items():
+        inputs |= {
+            f"teacher.{role}": of_teacher[role],
+            f"student.{role}": _add_votes(graph, student, rows, f"{role} rows"),
+        }
+    graph.add("compare", teacher.rule_fields, inputs, f"with {teacher.reference}")
+    predictions = judging.add_dev_evaluation(graph, student, dev, None) if dev else None
+    graph.notes += [LEAK_NOTE] if teacher.leaky else []
+    return graph.job("distill", f"{name} from {teacher.reference}", model=student, predictions=predictions)
+
+
+def _rows(graph: Graph, teacher: Model, data: Data, settings: Distillation) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """To learn from, to compare with the vote on, and to compare with gold labels on."""
+    kept = {role: outputs.read_table(graph.store, rows) for role, rows in teacher.rows.items()}
+    train = pa.concat_tables([kept.get("train", TRAINING.empty_table()), data.train])
+    dev = data.dev or kept.get("dev", data.dev)
+    if not train:
+        graph.notes.append(
+            f"{teacher.reference} does not hold its training texts. The student gains from them: add --train."
+        )
+    if not dev:
+        graph.notes.append("There are no dev rows, so the student is compared with the vote alone. --dev adds its F1.")
+    if seen := dev.num_rows - without(dev, train).num_rows:
+        graph.notes.append(f"{seen:,} of the dev rows are among the vote's training texts, which inflates both F1s.")
+    unlabelled = without(data.unlabelled, pa.concat_tables([train, dev]))
+    if unlabelled.num_rows < _FEWEST_UNLABELLED:
+        raise InputError(
+            f"--unlabelled has {unlabelled.num_rows} rows that are neither training nor dev texts, and the student is "
+            f"judged on some of those. Give at least {_FEWEST_UNLABELLED}, and better many thousands."
+        )
+    held_out = set_aside(unlabelled, min(_HELD_OUT_SHARE, _MOST_HELD_OUT / unlabelled.num_rows), settings.seed)
+    unseen = pa.concat_tables([held_out, dev])
+    made = remixes(without(train, unseen)["text"].to_pylist(), settings.remixes, settings.seed)
+    remixed = pa.Table.from_pylist(
+        [{"id": f"remix-{number}", "text": text} for number, text in enumerate(made)], TRAINING
+    )
+    return without(pa.concat_tables([train, remixed, unlabelled]), unseen), held_out, dev
+
+
+def _add_votes(graph: Graph, model: Model, rows: pa.Table, title: str) -> Source:
+    [voted] = add_scoring(graph, model, slices_of(graph, rows, len(rows)), title.replace("_", "-"))
+    return voted.shard.votes

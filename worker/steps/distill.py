@@ -1,0 +1,19 @@
+"""Train one encoder on a vote's probabilities."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from pctl.shared.params.distill import Student
+from pctl.shared.tables.ballots import probabilities
+from pctl.worker.encoder.fitting import fit
+from pctl.worker.work import Report, Work
+
+
+def run(work: Work) -> Report:
+    rows, votes = (pa.concat_tables(map(pq.read_table, work.numbered(name))) for name in ("rows", "votes"))
+    scores = probabilities(votes, work.params["labels"])
+    scored = ~np.isnan(scores).any(axis=1)
+    texts, targets = rows["text"].filter(scored).to_pylist(), torch.from_numpy(scores[scored])
+    return fit(work, Student.model_validate(work.params["settings"]), texts, targets, torch.ones_like(targets))
