@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import click
 from rich.console import Group, RenderableType
@@ -16,7 +15,8 @@ from pctl.scheduler.journal import Journal
 from pctl.scheduler.report import Section, read_sections
 from pctl.shared.errors import InputError
 from pctl.shared.intervals import Estimate
-from pctl.shared.tables.output import _whole_or_nothing
+from pctl.shared.tables.output import whole_or_nothing
+from pctl.shared.tables.results import check_place
 
 
 @click.command(epilog=example("pctl report 20270102-101500-3fa9c1 20270102-113000-b27d40 --out comparison.html"))
@@ -33,7 +33,7 @@ def report(context: Context, job_ids: Sequence[str], out: Path | None, as_json: 
     more = f"-and-{len(journals) - 1}-more" if len(journals) > 1 else ""
     out = out or Path(f"report-{journals[0].job.id}{more}.html")
     _check_out(out, journals)
-    with _whole_or_nothing(out) as file:
+    with whole_or_nothing(out) as file:
         sections = read_sections(journals)
         file.write(render(sections).encode())
     if as_json:
@@ -44,12 +44,9 @@ def report(context: Context, job_ids: Sequence[str], out: Path | None, as_json: 
 
 
 def _check_out(out: Path, journals: Sequence[Journal]) -> None:
-    if out.suffix.lower() not in (".html", ".htm") or (out.exists() and not out.is_file()):
+    if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is a web page, and cannot be written to {out}. Name a file that ends in .html.")
-    urls = [url for journal in journals for url in journal.job.sources] if out.exists() else []
-    for path in (Path(unquote(urlsplit(url).path, errors="surrogateescape")) for url in urls):
-        if any(file.exists() and out.samefile(file) for file in (path.rglob("*") if path.is_dir() else [path])):
-            raise InputError(f"{out} is among the inputs {path}, and would be replaced. Choose another name.")
+    check_place(out, [path for journal in journals for path in journal.job.source_paths])
 
 
 def _comparison_view(sections: Sequence[Section]) -> Iterator[RenderableType]:

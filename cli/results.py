@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import unquote, urlsplit
 
 import click
 import numpy as np
@@ -68,7 +67,7 @@ def results(context: Context, /, job_id: str, out: Path, as_json: bool, **option
         raise InputError(f"Job {job_id} was given no --dev rows. Leave out --dev.")
     summary = write_out(context, journal, out, choices)
     if as_json:
-        print_json(summary)
+        print_json(summary.model_dump() | {"precisions": sorted(outputs.tally(context.store, journal.job).precisions)})
     elif not journal.job.new_rows:
         console().print(
             Group(*views.counts_view(summary.statuses, summary.labels), *map(views.line, journal.job.notes))
@@ -78,7 +77,7 @@ def results(context: Context, /, job_id: str, out: Path, as_json: bool, **option
 def check_out(job: Job, out: Path) -> None:
     if not job.predictions and not job.new_rows and not job.evaluation(out_of_fold=True):
         raise InputError(f"Job {job.id} has no rows to write: a training job predicts only with --dev or --folds.")
-    check_output(out, [Path(unquote(urlsplit(url).path, errors="surrogateescape")) for url in job.sources])
+    check_output(out, job.source_paths)
 
 
 def write_out(context: Context, journal: Journal, out: Path, choices: Choices) -> Summary:

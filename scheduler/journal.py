@@ -51,7 +51,7 @@ class Journal:
         self.round = Round(number=0, allowance="", local=False, found={})
         self.ending: Ending | None = None
         self.marks: dict[int, Mark] = {}
-        self.is_known = all(task.is_known for task in job.tasks)
+        self._foreign = [index for index, task in enumerate(job.tasks) if not task.is_known]
         places = {task.key: index for index, task in enumerate(job.tasks)}
         self._needs = [[places[key] for key in task.needs] for task in job.tasks]
         self._lost: set[int] = set()  # Failed, or in need of a task that is lost.
@@ -64,6 +64,11 @@ class Journal:
         if not job:
             raise InputError(f"There is no job {job_id!r} in {store.url}. `pctl status` lists the jobs.")
         return cls(store, job).refresh()
+
+    @property
+    def is_known(self) -> bool:
+        """Whether this version of pctl can run all that is left. It can build on another version's results."""
+        return all(map(self.is_done, self._foreign))
 
     def refresh(self) -> "Journal":
         with self._lock:

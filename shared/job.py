@@ -1,7 +1,9 @@
 """A job is what a user submits: a fixed graph of tasks, and what to make of their results."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote, urlsplit
 
 from pctl.shared.files import Stored
 from pctl.shared.model import Model
@@ -46,6 +48,10 @@ class Job(Spec):
     predictions: Predictions | None = None
     """In a training job, for the dev rows."""
     new_rows: Output | None = None
+
+    @property
+    def source_paths(self) -> list[Path]:
+        return [Path(unquote(urlsplit(url).path, errors="surrogateescape")) for url in self.sources]
 
     def evaluation(self, *, out_of_fold: bool) -> Task | None:
         """The task that judges the folds, or else the one that judges the dev rows."""

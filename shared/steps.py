@@ -15,7 +15,7 @@ STEPS = {
     "synonyms": Step(1, "cpu"),
     "paraphrase": Step(1, "llm"),
     "pseudo_labels": Step(1, "cpu"),
-    "gather": Step(1, "cpu"),
+    "gather": Step(2, "cpu"),
     "pretrain": Step(1, "gpu"),
     "finetune": Step(1, "gpu"),
     "distill": Step(1, "gpu"),

@@ -31,7 +31,7 @@ _LINE_BREAKS = ("\x85", "\u2028", "\u2029")
 def write_tables(tables: Iterable[pa.Table], out: Path) -> None:
     """There must be at least one table. Columns are strings, lists of strings, or a struct of probabilities."""
     writer = writer_for(out)
-    with _whole_or_nothing(out) as file:
+    with whole_or_nothing(out) as file:
         writer(iter(tables), file)
 
 
@@ -51,7 +51,7 @@ def writer_for(out: Path) -> Writer:
 
 
 @contextmanager
-def _whole_or_nothing(out: Path) -> Iterator[BinaryIO]:
+def whole_or_nothing(out: Path) -> Iterator[BinaryIO]:
     target = out.resolve()
     draft = target.with_name(f".pctl-{uuid.uuid4().hex}.part")
     try:

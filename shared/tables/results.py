@@ -35,6 +35,10 @@ class Summary(Spec):
 
 def check_output(out: Path, inputs: Iterable[Path]) -> None:
     writer_for(out)
+    check_place(out, inputs)
+
+
+def check_place(out: Path, inputs: Iterable[Path]) -> None:
     folder = out.resolve().parent
     if not folder.is_dir():
         raise InputError(f"The folder of {out} does not exist. Make it, or choose another.")

@@ -149,3 +149,13 @@ def test_gc_spares_what_was_taken_up_after_it_was_shown(store):
     gc.collect(store, 0, shown)
     assert jobs.survey(store, new.job).keys() == {0}
     assert jobs.all_ids(store) == ["new"]
+
+
+def test_a_job_can_go_on_from_the_results_of_another_version_of_a_step(store):
+    tasks = list(submit(store, [(), (0,)], "template").job.tasks)
+    tasks[0] = tasks[0].model_copy(update={"version": 0})
+    job = Journal.open(store, "template").job.model_copy(update={"id": "mixed", "tasks": tuple(tasks)})
+    journal = jobs.submit(store, SETTINGS, job)
+    assert not journal.is_known
+    complete(journal, 0)
+    assert journal.is_known

@@ -69,7 +69,7 @@ def test_an_arithmetic_that_strays_scores_only_the_sample(noise, chosen):
 def test_a_text_that_stands_for_many_rows_is_not_left_in_doubt():
     score = Arithmetics(3000, int8=0.03)
     plain = score_faithfully(score, repeats := once(3000), ["int8"], STAKES)
-    repeats[np.flatnonzero(~score.same(plain.ballots))] = 30
+    repeats[np.flatnonzero(~score.same(plain.ballots))] = 200
     assert np.average(score.same(plain.ballots), weights=repeats) < 0.95
     assert np.average(score.same(score_faithfully(score, repeats, ["int8"], STAKES).ballots), weights=repeats) >= 0.99
 

@@ -1,9 +1,8 @@
 """Running a function over many rows, in batches of similar length."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -13,6 +12,9 @@ from pctl.worker.hardware import is_out_of_memory
 
 _BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
 """A CPU is fastest while a batch's activations fit in its cache."""
+
+_MOST_LANES = 16
+"""Batches at once. Each needs the interpreter's lock between its operations."""
 
 Function = Callable[[Sequence[Row]], Sequence[torch.Tensor]]
 """Gives a tensor for each row."""
@@ -39,31 +41,34 @@ class Batches:
                 self._tokens //= 2
 
     def _run(self, function: Function, rows: list[Row], done: Callable[[float], None]) -> list[torch.Tensor]:
-        batches, threads = list(_batches(rows, self._tokens)), torch.get_num_threads()
-        # A batch for each core keeps them all busy through the small operations, which torch does not share out.
-        side_by_side = self._device.type == "cpu" and 1 < threads <= len(batches) // 2
-        results = (_lanes(threads).map if side_by_side else map)(function, batches)
-        tokens, found = np.cumsum([sum(map(len, batch)) for batch in batches]), list[torch.Tensor]()
-        for share, result in zip(tokens / tokens[-1], results, strict=True):
-            found += result
-            done(share)
+        batches, found = list(_batches(rows, self._tokens)), list[torch.Tensor]()
+        tokens = np.cumsum([sum(map(len, batch)) for batch in batches])
+        with _side_by_side(len(batches) // 2 if self._device.type == "cpu" else 1) as each:
+            for share, result in zip(tokens / tokens[-1], each(function, batches), strict=True):
+                found += result
+                done(share)
         return found
 
 
-@cache
-def _lanes(threads: int) -> ThreadPoolExecutor:
-    """Threads in which torch uses one core each."""
-    ready = threading.Barrier(threads)
+@contextmanager
+def _side_by_side(most: int) -> Iterator[Callable[..., Iterator[Sequence[torch.Tensor]]]]:
+    """A `map` that gives each core a batch, and so keeps all busy through operations too small to split."""
+    threads = torch.get_num_threads()
+    lanes = next(lanes for lanes in range(max(1, min(most, _MOST_LANES)), 0, -1) if threads % lanes == 0)
+    if lanes == 1:
+        yield map
+        return
 
-    def narrow(_lane: int) -> None:
+    def narrow() -> None:
         torch.get_num_threads()  # A thread's first call takes over the process's setting, which would undo the next.
-        torch.set_num_threads(1)
-        ready.wait()
+        torch.set_num_threads(threads // lanes)
 
-    lanes = ThreadPoolExecutor(threads)
-    list(lanes.map(narrow, range(threads)))
-    torch.set_num_threads(threads)  # For threads that start later.
-    return lanes
+    pool = ThreadPoolExecutor(lanes, initializer=narrow)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # For threads that start later.
 
 
 def _batches(rows: list[Row], tokens: int) -> Iterator[list[Row]]:
