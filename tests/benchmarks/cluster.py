@@ -9,7 +9,8 @@ from contextlib import suppress
 import psutil
 
 from tests import servers
-from tests.benchmarks.harness import print_table, timed
+from tests.benchmarks.clock import timed
+from tests.benchmarks.harness import print_table
 from tests.system import cluster, family, step_processes
 from tests.tiny import keyword_rows, tiny_encoder
 
@@ -29,18 +30,19 @@ class CountingMinio(servers.Minio):
 
 
 def run(bench):
+    workers, sizes = (1, [20]) if bench.tiny else (WORKERS, SIZES)
     (folder := bench.scratch / "cluster").mkdir()
     with (
         servers.running(servers.Redis(folder / "redis")) as redis,
         servers.running(CountingMinio(folder / "minio")) as minio,
         cluster(folder, redis, minio, PCTL_SILENCE_SECONDS="45") as system,
     ):
-        for _ in range(WORKERS):
+        for _ in range(workers):
             system.start("worker")
         options = ["--train", system.write("train.jsonl", keyword_rows()), "--base", tiny_encoder(folder / "tiny")]
         system.submit("train", *options, "--seeds", 1, "--set", "epochs=1", "--wait")
-        _finish(system, _submit(system, "warm", 200))
-        rows = [_measure(system, minio, redis, tasks) for tasks in SIZES]
+        _finish(system, _submit(system, "warm", 25 * workers))
+        rows = [_measure(system, minio, redis, tasks) for tasks in sizes]
     header = [
         "Tasks",
         "Submit, s",
@@ -49,7 +51,7 @@ def run(bench):
         "pctl's CPU, ms a task",
         "Servers' CPU, ms a task",
     ]
-    print_table(f"{WORKERS} workers.", [*header, "`status JOB`, s", "A short job behind it, s"], rows)
+    print_table(f"{workers} workers.", [*header, "`status JOB`, s", "A short job behind it, s"], rows)
 
 
 def _measure(system, minio, redis, tasks):

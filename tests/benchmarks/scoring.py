@@ -1,161 +1,229 @@
-"""Scoring with one member: pctl beside its peers, from the same texts to probabilities, with the model loaded."""
+"""Scoring with a vote: each of pctl's interfaces, beside peers that run every member on rows sorted by length.
+
+Only a peer's inner loop is timed, from texts to the vote. Labels are compared with those of pctl's fp32, which is
+first checked against stock transformers.
+"""
 
 import json
-import warnings
-from importlib.util import find_spec
+import uuid
+from collections import Counter
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-import torch
-import transformers
 
 from pctl.shared.member import MemberCard
-from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.dumps import read_dump
-from pctl.shared.tables.schemas import OK, SCORES_FILE, SHARD
-from pctl.worker.hardware import Hardware
-from pctl.worker.steps import score
-from pctl.worker.work import Work
-from tests.benchmarks.harness import fresh, print_table, timed
-from tests.benchmarks.training import finetune_step
+from pctl.shared.metrics import given_labels
+from tests.benchmarks import corpus, ours
+from tests.benchmarks.harness import as_installed, command, contend, each, exported, fresh, print_table, reports
+from tests.benchmarks.peers import batching, runtimes
+from tests.system import cluster
 
-THRESHOLD = 0.25
-SOURCES = ("semeval2021/dev_set_task1.txt", "semeval2021/training_set_task1.txt", "ptc/sentences.jsonl")
-PIPELINE, EXACT = "`transformers.pipeline`", "transformers, sorted by length, fp32"
+SMALL = 50
+COMMAND, LOADED, ON_CLUSTER = "`pctl submit score --out`", "`pctl.load().predict`", "The command on a warm cluster"
+EXACT, STOCK = f"{LOADED}, fp32", "transformers, sorted, fp32"
+
+
+class Entry(NamedTuple):
+    rows: np.ndarray
+    """The numbers of the texts that it scored."""
+    seconds: float
+    scores: np.ndarray
+    megabytes: int
+    passes: dict[str, float]
+    """By arithmetic, the share of the rows that ran in it."""
+    peer: str = ""
+    """How it ran, if it is a peer."""
+
+    @property
+    def rate(self):
+        return len(self.rows) / self.seconds
 
 
 def run(bench):
-    member = bench.member or bench.scratch / "member"
-    if not member.exists():
-        fresh(finetune_step, bench)
-    texts = _texts(bench, member)
-    results = {name: fresh(_best, member, texts, bench.scratch, *how) for name, how in _contenders().items()}
-    results["`pctl submit score --out`, the whole command"] = _command(bench, member, texts)
-    exact, rows = results[EXACT][1], []
-    for name, (seconds, scores) in results.items():
-        same = ((scores >= THRESHOLD) == (exact >= THRESHOLD)).all(1).mean()
-        speed = [f"{len(texts) / seconds:.1f}", f"{results[PIPELINE][0] / seconds:.2f}x"]
-        rows.append([name, *speed, f"{same:.1%}", f"{np.abs(scores - exact).mean():.5f}"])
-    print_table(
-        f"Scoring {len(texts)} distinct texts with one member. Sorted peers show the best of several batch sizes.",
-        ["Scoring", "Rows/s", "Against the pipeline", "Same labels as fp32", "Mean absolute error"],
-        rows,
-    )
-    print(
-        f"\n`pctl status`: {np.median([timed(bench.pctl, 'status')[0] for _ in range(5)]):.2f} s, the median of five."
-    )
-
-
-def _contenders():
-    """By name: a function that loads the model and returns one that scores, its option, and the batch sizes to try."""
-    hardware = Hardware.choose("auto")
-    sizes = (8, 16, 32) if hardware.device.type == "cpu" else (64, 256, 1024)
-    contenders = {
-        PIPELINE: (_pipeline, None, [1]),
-        f"{PIPELINE}, batches of 32": (_pipeline, None, [32]),
-        EXACT: (_transformers, torch.float32, sizes[:2]),
+    _, members = exported(bench.vote())
+    inputs = {
+        "Many short texts": (_many, corpus.short_texts, bench.rows),
+        "Few short texts": (_few, corpus.short_texts, SMALL),
+        "Long texts": (_few, corpus.long_texts, max(8, bench.rows // 32)),
     }
-    if hardware.precision == "bf16":
-        contenders["transformers, sorted by length, bf16"] = (_transformers, torch.bfloat16, sizes)
-    if hardware.device.type == "cpu" and find_spec("openvino"):
-        contenders[f"OpenVINO, sorted by length, {hardware.precision}"] = (_openvino, hardware.precision, sizes)
-    elif hardware.device.type == "cpu":
-        print("\nOpenVINO, the fastest peer, is left out. Install the `benchmark` extra to have it.")
-    # Each size is a run, so pctl and its sorted peers get the best of as many.
-    contenders["pctl's step, fp32"] = (_step, "fp32", sizes[:2])
-    return contenders | {f"pctl's step, {hardware.precision}": (_step, hardware.precision, sizes)}
+    with ExitStack() as stack:
+        on_cluster = cache(partial(_cluster, bench, stack))
+        for title, (compare, texts, count) in bench.wanted(inputs).items():
+            compare(Contest(bench, title, texts(bench, members, count), on_cluster))
 
 
-def _texts(bench, member):
-    """Prepared, distinct and within one window, so that every contender does the same work."""
-    card, tokenizer = MemberCard.read(member), transformers.AutoTokenizer.from_pretrained(member)
-    texts = {}
-    for source in SOURCES:
-        for shard in read_dump([bench.data / source], Columns(), 1000):
-            prepared = [card.preparation.prepare(row["text"]) for row in shard.to_pylist() if row["status"] == OK]
-            texts |= dict.fromkeys(text for text in prepared if len(tokenizer.encode(text)) <= card.max_tokens)
-            if len(texts) >= bench.rows:
-                return list(texts)[: bench.rows]
-    return list(texts)
+def _many(contest):
+    bench, precision = contest.bench, contest.bench.processor.precision
+    some, few = (batching.whole_batches(contest.lengths, count) for count in (bench.subset, bench.subset // 4))
+    # Where there is bf16, no fp32 peer comes near it.
+    fp32_rows = some if precision == "bf16" else contest.all
+    contenders = {
+        STOCK: partial(contest.stock, "fp32", few),
+        "`transformers.pipeline`": partial(contest.pipeline, few[::2]),
+        "ONNX Runtime, fp32": partial(contest.onnx_runtime, "fp32", fp32_rows),
+        "ONNX Runtime, int8": partial(contest.onnx_runtime, "int8", some),
+        f"OpenVINO, {precision}": partial(contest.openvino, precision),
+        f"{COMMAND}, first use": partial(contest.command, bench.local, "vote", rows=some),
+        COMMAND: partial(contest.command, bench.local, "vote"),
+        LOADED: partial(contest.loaded, "vote"),
+        "The command with `--precision bf16`": partial(contest.command, bench.local, "vote", "bf16"),
+        ON_CLUSTER: contest.on_cluster,
+    }
+    if any(MemberCard.read(member).settings.get("pooling") == "tokens" for member in contest.members):
+        del contenders["`transformers.pipeline`"]  # It has no task that pools tokens.
+    entries = contest.enter(contenders)
+    contest.report(entries)
+    if bench.student:
+        command(bench.local, "models", "import", bench.student, "--name", "student")
+        students = {
+            f"The student, {COMMAND}, first use": partial(contest.command, bench.local, "student", rows=some),
+            f"The student, {COMMAND}": partial(contest.command, bench.local, "student"),
+            f"The student, {LOADED}": partial(contest.loaded, "student"),
+        }
+        contest.report({name: entry for name, entry in entries.items() if entry.peer} | each(students), "student")
 
 
-def _best(member, texts, scratch, load, option, sizes):
-    predict = load(member, option, scratch)
-    predict(texts[:16], sizes[0])
-    return min((timed(predict, texts, size) for size in sizes), key=lambda result: result[0])
+def _few(contest):
+    precision = contest.bench.processor.precision
+    contenders = {
+        f"OpenVINO, {precision}": partial(contest.openvino, precision),
+        COMMAND: partial(contest.command, contest.bench.local, "vote"),
+        LOADED: partial(contest.loaded, "vote"),
+        ON_CLUSTER: contest.on_cluster,
+    }
+    contest.report(contest.enter(contenders))
 
 
-def _pipeline(member, _option, _scratch):
-    pipeline = transformers.pipeline("text-classification", str(member), top_k=None)
-    labels = MemberCard.read(member).labels
+def _cluster(bench, stack):
+    """One worker, with Redis and MinIO on this machine."""
+    from tests import servers
 
-    def predict(texts, size):
-        rows = [{each["label"]: each["score"] for each in row} for row in pipeline(texts, batch_size=size)]
-        return np.array([[row[label] for label in labels] for row in rows])
-
-    return predict
-
-
-def _sorted(member, logits):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(member)
-
-    @torch.inference_mode()
-    def predict(texts, size):
-        ids = tokenizer(texts)["input_ids"]
-        order = np.argsort([len(row) for row in ids])
-        batches = ([ids[row] for row in order[start : start + size]] for start in range(0, len(ids), size))
-        found = torch.cat([logits(tokenizer.pad({"input_ids": batch}, return_tensors="pt")) for batch in batches])
-        return found.float().sigmoid().cpu().numpy()[order.argsort()]
-
-    return predict
+    (folder := bench.scratch / "scoring-cluster").mkdir()
+    redis = stack.enter_context(servers.running(servers.Redis(folder / "redis")))
+    minio = stack.enter_context(servers.running(servers.Minio(folder / "minio")))
+    system = stack.enter_context(as_installed(cluster(folder, redis, minio)))
+    system.start("worker")
+    command(system, "models", "import", bench.vote(), "--name", "vote")
+    return system
 
 
-def _transformers(member, dtype, _scratch):
-    device = Hardware.choose("auto").device
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(member, dtype=dtype).to(device)
-    return _sorted(member, lambda batch: model(**batch.to(device)).logits)
+class Contest:
+    """All contenders' ways to score the same texts."""
+
+    def __init__(self, bench, title, texts, cluster):
+        self.bench, self._title, self._texts, self._cluster = bench, title, texts, cluster
+        self._model, self.members = exported(bench.vote())
+        self._labels, self._weights = self._model.labels.names, [member.weight for member in self._model.members]
+        self.all, self.lengths = np.arange(len(texts)), np.array(corpus.token_counts(self.members[0], texts))
+        self._operations = {}
+        self._exact = each({EXACT: partial(self.loaded, "vote", "fp32")})[EXACT]
+
+    def enter(self, contenders):
+        return each(self.bench.wanted(contenders)) | {EXACT: self._exact}
+
+    def loaded(self, model, precision="auto"):
+        run = contend(ours.predict, self.bench.local.env, model, precision, self._texts, self._labels)
+        seconds, scores, told, self._operations[model] = run.value
+        return Entry(self.all, seconds, scores, run.megabytes, _passes(told))
+
+    def command(self, system, model, precision="auto", rows=None, texts=None):
+        rows, mark = self.all if rows is None else rows, uuid.uuid4().hex
+        # With new ids, no result is reused.
+        dump = [{"id": f"{mark}-{at}", "text": text} for at, text in enumerate(texts or self._of(rows))]
+        options = ["--model", model, "--precision", precision, "--out", f"{mark}.jsonl"]
+        run = command(system, "submit", "score", system.write("dump.jsonl", dump), *options)
+        written = map(json.loads, (system.folder / f"{mark}.jsonl").read_bytes().splitlines())
+        scores = np.array([[(row["scores"] or {}).get(label, np.nan) for label in self._labels] for row in written])
+        return Entry(rows, run.seconds, scores, run.megabytes, _passes(reports(system, run.value, "score")))
+
+    def on_cluster(self):
+        self.command(self._cluster(), "vote", texts=batching.warm_up_texts(self._texts))
+        return self.command(self._cluster(), "vote")
+
+    def openvino(self, precision):
+        return self._converted(runtimes.openvino, [runtimes.OPENVINO], precision, self.all)
+
+    def onnx_runtime(self, precision, rows):
+        names = [runtimes.ONNX, *[runtimes.ONNX_INT8] * (precision == "int8")]
+        return self._converted(runtimes.onnx_runtime, names, precision, rows)
+
+    def stock(self, precision, rows):
+        from tests.benchmarks.peers import stock
+
+        entry = self._sorted(stock.runtime, [precision], precision, rows, batch_tokens=[512])
+        np.testing.assert_allclose(self._exact.scores[rows], entry.scores, atol=1e-4, err_msg="pctl's fp32 is wrong.")
+        return entry
+
+    def pipeline(self, rows):
+        from tests.benchmarks.peers import stock
+
+        run = contend(stock.pipeline_vote, self.members, self._weights, self._of(rows), self._labels)
+        return Entry(rows, *run.value, run.megabytes, {"fp32": 1}, "fp32, a row at a time")
+
+    def _converted(self, runtime, names, precision, rows):
+        from tests.benchmarks.peers import stock
+
+        folder = self.bench.scratch
+        if missing := [name for name in names if not runtimes.converted(folder, self.members[-1], name).exists()]:
+            fresh(stock.convert, folder, self.members, missing)
+        runtime = partial(runtime, folder, precision, self.bench.processor.threads)
+        # At most 8,000 tokens for each try.
+        trial = min(max(SMALL, len(rows) // 4), int(8000 / self.lengths.mean()))
+        return self._sorted(runtime, runtimes.MODES, precision, rows, trial_rows=trial)
+
+    def _sorted(self, runtime, modes, precision, rows, **options):
+        run = contend(batching.vote, runtime, modes, self.members, self._weights, self._of(rows), **options)
+        lap, scores, how = run.value
+        columns = list(map(MemberCard.read(self.members[0]).labels.index, self._labels))
+        return Entry(rows, lap.seconds, scores[:, columns], run.megabytes, {precision: 1}, how)
+
+    def _of(self, rows):
+        return [self._texts[row] for row in rows]
+
+    def report(self, entries, model="vote"):
+        best = max((entry.rate for entry in entries.values() if entry.peer and self._judge(entry)[2]), default=None)
+        print_table(
+            f"{self._title} for the {model}: {len(self._texts):,} of {self.lengths.mean():.0f} tokens on average, with the "
+            f"{'final' if self.bench.final else 'tuning'} half of PTC, and a vote of {len(self.members)}. "
+            "A subset is whole batches from all along the sorted rows.",
+            [
+                *("Scoring", "Rows", "Seconds", "Rows/s", "Against the fastest faithful peer"),
+                *("The fp32 vote's labels", "Mean absolute error", "Faithful", "Path", "Matrix rate", "Peak MB"),
+            ],
+            [[name, *self._line(entry, best, model)] for name, entry in entries.items()],
+        )
+
+    def _judge(self, entry):
+        exact, thresholds = self._exact.scores[entry.rows], self._model.label_thresholds
+        same = (given_labels(entry.scores, thresholds) == given_labels(exact, thresholds)).all(1).mean()
+        error = np.abs(entry.scores - exact).mean()
+        return same, error, same >= 0.99 and error <= 0.003
+
+    def _line(self, entry, best, model):
+        same, error, faithful = self._judge(entry)
+        one_pass = (self._operations["vote"].plain if entry.peer else self._operations[model].ours)[entry.rows].sum()
+        # Rows that were scored again are taken to be of average length.
+        operations = {name: share * one_pass for name, share in entry.passes.items()}
+        path = " and ".join(name if share == 1 else f"{share:.0%} in {name}" for name, share in entry.passes.items())
+        return [
+            f"{len(entry.rows):,}" + ", a subset" * (len(entry.rows) < len(self.all)),
+            f"{entry.seconds:.2f}",
+            f"{entry.rate:,.1f}",
+            f"{entry.rate / best:.2f}x" if best else "",
+            f"{same:.1%}",
+            f"{error:.5f}",
+            "yes" if faithful else "no",
+            entry.peer or path,
+            self.bench.processor.share(operations, entry.seconds),
+            f"{entry.megabytes:,}",
+        ]
 
 
-class _Logits(torch.nn.Module):
-    def __init__(self, member):
-        super().__init__()
-        self.model = transformers.AutoModelForSequenceClassification.from_pretrained(member)
-
-    def forward(self, input_ids, attention_mask):
-        return self.model(input_ids=input_ids, attention_mask=attention_mask).logits
-
-
-def _openvino(member, precision, _scratch):
-    import openvino
-
-    warnings.simplefilter("ignore")  # Tracing warns of each branch that it fixes. The table shows whether one mattered.
-
-    # With padding in the example, or the trace would leave the mask out.
-    example = (torch.full((2, 8), 5), torch.tensor([[1] * 8, [1] * 5 + [0] * 3]))
-    converted = openvino.convert_model(_Logits(member).eval(), example_input=example)
-    compiled = openvino.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": precision.replace("fp", "f")})
-    return _sorted(
-        member, lambda batch: torch.from_numpy(compiled([batch.input_ids.numpy(), batch.attention_mask.numpy()])[0])
-    )
-
-
-def _step(member, precision, scratch):
-    def predict(texts, _size):
-        pq.write_table(pa.table([texts, texts, [OK] * len(texts)], schema=SHARD), scratch / "shard.parquet")
-        inputs = {"member": member, "rows": scratch / "shard.parquet"}
-        score.run(Work(params={"precision": precision}, inputs=inputs, out=scratch))
-        return np.column_stack([column.to_numpy() for column in pq.read_table(scratch / SCORES_FILE).columns])
-
-    return predict
-
-
-def _command(bench, member, texts):
-    dump, out = bench.scratch / "dump.jsonl", bench.scratch / "scored.jsonl"
-    dump.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    bench.pctl("models", "import", member, "--name", "imported")
-    seconds, _ = timed(bench.pctl, "submit", "score", dump, "--model", "imported", "--out", out)
-    rows = [json.loads(line)["scores"] or {} for line in out.read_text().splitlines()]
-    labels = MemberCard.read(member).labels
-    # A row that was turned away counts as one with no labels.
-    return seconds, np.array([[row.get(label, 0.0) for label in labels] for row in rows])
+def _passes(told):
+    rows = Counter()
+    for report in told:
+        rows += {report["precision"]: report["rows"]}
+        rows += {"fp32": report.get("rows_in_fp32", 0)}
+    return {name: count / sum(report["rows"] for report in told) for name, count in rows.items()}

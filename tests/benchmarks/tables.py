@@ -5,25 +5,24 @@
 
 import csv
 import json
-import resource
-import sys
 import time
 from itertools import cycle, islice
 
-from tests.benchmarks.harness import fresh, print_table
+from tests.benchmarks.harness import contend, fresh, print_table
 
 SHARD_ROWS = 10_000
 
 
 def run(bench):
-    most = bench.rows if bench.rows >= 10_000 else 500_000
+    most = bench.rows if bench.rows >= 10_000 else 10_000 if bench.tiny else 500_000
     table = []
     for rows in (most // 10, most):
         for suffix in (".jsonl", ".json", ".csv", ".parquet"):
             path = bench.scratch / f"dump{suffix}"
             fresh(_make_dump, bench.data, path, rows)
-            table.append((f"read {suffix}", f"{rows:,}", *fresh(_read, path, rows)))
-            table.append((f"write {suffix}", f"{rows:,}", *fresh(_write, path, rows)))
+            for verb, work in {"read": _read, "write": _write}.items():
+                done = contend(work, path, rows)
+                table.append((f"{verb} {suffix}", f"{rows:,}", *done.value, done.megabytes))
             path.unlink()
     print_table("Tables", ("", "Rows", "Rows/s", "Rows per CPU second", "Peak MB"), table)
 
@@ -81,5 +80,4 @@ def _measure(work, rows):
     wall, cpu = time.perf_counter(), time.process_time()
     assert work() == rows
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return f"{rows / wall:,.0f}", f"{rows / cpu:,.0f}", f"{peak / 1e6:.0f}"
+    return f"{rows / wall:,.0f}", f"{rows / cpu:,.0f}"

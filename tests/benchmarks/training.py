@@ -1,102 +1,84 @@
-"""Fine-tuning one seed: pctl beside the transformers Trainer, with the same rows, settings and precision."""
+"""Fine-tuning one seed with the default recipe's settings: the whole command, beside the Trainer's whole process."""
 
-import json
+from functools import partial
 
-import pyarrow.parquet as pq
-import transformers
+import numpy as np
 
-from pctl.shared.labels import persuasion_labels
-from pctl.shared.params.encoder import Finetune
-from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.labelled import read_training
-from pctl.worker.hardware import Hardware
-from pctl.worker.work import Pretrained, Work
-from tests.benchmarks.harness import fresh, print_table, timed
-
-SEED = 42
+from pctl.scheduler.recipes import load_recipe
+from tests.benchmarks.corpus import LABELS, memes
+from tests.benchmarks.harness import command, contend, each, fresh, print_table, reports
+from tests.benchmarks.matrix import layer_operations
+from tests.benchmarks.ours import SEED
+from tests.benchmarks.peers import trainer
 
 
 def run(bench):
-    fresh(_warm_disk, bench.base)
-    peer_process, peer = timed(fresh, _trainer, bench)
-    step, report = fresh(finetune_step, bench)
-    file = bench.scratch / "train.json"
-    file.write_text(json.dumps(_memes(bench).select(["id", "text", "labels"]).to_pylist()))
-    options = ("--train", file, "--base", bench.base, "--seeds", SEED, "--set", f"epochs={bench.epochs}")
-    command, _ = timed(bench.pctl, "submit", "train", *options, "--name", "trained", "--wait")
+    recipe = load_recipe("default").finetune
+    settings = settings_for(bench, recipe, bench.epochs or recipe.epochs)
+    rows = [row | {"text": recipe.preparation.prepare(row["text"])} for row in memes(bench)[: bench.train_rows]]
+    config, lengths = fresh(warm_disk, bench.base, [row["text"] for row in rows])
+    layers = min(recipe.layers or config.num_hidden_layers, config.num_hidden_layers)
+    frozen, epochs = recipe.frozen_layers(layers), settings["epochs"]
+    layer = layer_operations(config, lengths).sum()
+    last = layer_operations(config, lengths, first_only=recipe.pooling == "first").sum()
+
+    # A trained layer costs three forward passes. pctl runs the frozen ones once, and the Trainer in each epoch.
+    def theirs(depth):
+        run = contend(trainer.finetune, bench.base, rows, LABELS, settings, depth)
+        return run, epochs * (depth + 3 * (layers - depth)) * layer
+
+    def ours(depth, *more):
+        options = ["--train", bench.local.write("train.jsonl", rows), "--base", bench.base, "--seeds", SEED, *more]
+        run = command(bench.local, "submit", "train", *options, "--set", f"epochs={epochs}", "--name", "one", "--wait")
+        assert reports(bench.local, run.value, "finetune")[0]["precision"] == settings["precision"]
+        return run, depth * layer + 3 * epochs * ((layers - depth - 1) * layer + last)
+
+    contenders = {"`Trainer`, all layers": partial(theirs, 0), "`pctl submit train --wait`": partial(ours, frozen)}
+    if frozen:
+        contenders[f"`Trainer`, {frozen} layers frozen"] = partial(theirs, frozen)
+        contenders["pctl with `--set frozen_share=0`"] = partial(ours, 0, "--set", "frozen_share=0")
+    runs = each(bench.wanted(contenders))
+    peers = {name: run.seconds for name, (run, _) in runs.items() if "Trainer" in name}
     print_table(
-        f"Fine-tuning {bench.base} on {report['rows']} memes for {bench.epochs} epoch(s), in {report['precision']}. "
-        "The Trainer has dynamic padding and fused AdamW.",
-        ["Training", "Seconds", "Against the Trainer"],
+        f"Fine-tuning {bench.base} on {len(rows)} memes for {epochs} epoch(s), in {settings['precision']}. "
+        f"The recipe freezes {frozen} of {layers} layers.",
+        ["Training", "Seconds", *(f"Against {name}" for name in peers), "Matrix rate", "Peak MB"],
         [
-            ["`Trainer`, from loading to saving", f"{peer:.1f}", "1.00x"],
-            ["pctl's step, from loading to saving", f"{step:.1f}", f"{peer / step:.2f}x"],
-            ["`Trainer`, the whole process", f"{peer_process:.1f}", "1.00x"],
-            ["`pctl submit train --wait`", f"{command:.1f}", f"{peer_process / command:.2f}x"],
+            [
+                name,
+                f"{run.seconds:.1f}",
+                *(f"{seconds / run.seconds:.2f}x" for seconds in peers.values()),
+                bench.processor.share({settings["precision"]: operations}, run.seconds),
+                f"{run.megabytes:,}",
+            ]
+            for name, (run, operations) in runs.items()
         ],
     )
 
 
-def finetune_step(bench):
-    """Leaves the member in `scratch / "member"`."""
-    from pctl.worker.steps import finetune
+def settings_for(bench, stage, epochs):
+    """For pctl's step and for its peer alike."""
+    return stage.model_dump() | {"epochs": epochs, "precision": bench.processor.precision}
 
-    rows, out = bench.scratch / "train.parquet", bench.scratch / "member"
-    pq.write_table(_memes(bench), rows)
-    out.mkdir(exist_ok=True)
-    params = {"settings": {"epochs": bench.epochs}, "seed": SEED, "labels": persuasion_labels().names}
-    return timed(
-        finetune.run, Work(params=params, inputs={"rows": rows}, out=out, base=Pretrained(location=bench.base))
+
+def print_steps(title, peer, ours):
+    """Two runs of a training function, each timed from loading to saving."""
+    print_table(
+        title,
+        ["From loading to saving", "Seconds", "Against the `Trainer`", "Peak MB"],
+        [
+            [name, f"{run.value[0]:.1f}", f"{peer.value[0] / run.value[0]:.2f}x", f"{run.megabytes:,}"]
+            for name, run in {"`Trainer`": peer, "pctl's step": ours}.items()
+        ],
     )
 
 
-def _memes(bench):
-    file = bench.data / "semeval2021" / "training_set_task1.txt"
-    return read_training(file, persuasion_labels(), Columns()).slice(0, bench.train_rows)
+def warm_disk(base, texts):
+    """So that whoever goes first pays for no download and no cold read. Gives the config and the texts' lengths."""
+    import transformers
 
-
-def _warm_disk(base):
-    """So that whoever goes first pays for no download and no cold read."""
-    transformers.AutoTokenizer.from_pretrained(base)
-    for weight in transformers.AutoModel.from_pretrained(base).parameters():
+    model = transformers.AutoModel.from_pretrained(base)
+    for weight in model.parameters():
         weight.sum()
-
-
-def _trainer(bench):
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
-
-    settings, labels, memes = Finetune(), persuasion_labels().names, _memes(bench).to_pylist()
-    hardware = Hardware.choose(settings.precision)
-    arguments = TrainingArguments(
-        output_dir=bench.scratch / "trainer",
-        num_train_epochs=bench.epochs,
-        per_device_train_batch_size=settings.batch_size,
-        learning_rate=settings.learning_rate,
-        weight_decay=settings.weight_decay,
-        warmup_steps=settings.warmup,
-        lr_scheduler_type=settings.schedule,
-        optim="adamw_torch_fused",
-        bf16=hardware.precision == "bf16",
-        use_cpu=hardware.device.type == "cpu",
-        seed=SEED,
-        save_strategy="no",
-        report_to="none",
-        disable_tqdm=True,
-    )
-
-    def fit():
-        tokenizer = AutoTokenizer.from_pretrained(bench.base)
-        model = AutoModelForSequenceClassification.from_pretrained(
-            bench.base, num_labels=len(labels), problem_type="multi_label_classification", dtype="float32"
-        )
-        rows = [
-            dict(tokenizer(settings.preparation.prepare(meme["text"]), truncation=True, max_length=settings.max_tokens))
-            | {"labels": [float(label in meme["labels"]) for label in labels]}
-            for meme in memes
-        ]
-        trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer)
-        trainer.remove_callback(transformers.PrinterCallback)
-        trainer.train()
-        trainer.save_model()
-
-    return timed(fit)[0]
+    ids = transformers.AutoTokenizer.from_pretrained(base)(texts)["input_ids"]
+    return model.config, np.array(list(map(len, ids)), float)

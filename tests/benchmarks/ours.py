@@ -1,0 +1,105 @@
+"""pctl's side, within one process: a step called directly, and `pctl.load`."""
+
+import os
+import tempfile
+import time
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import pctl
+from pctl.shared.params.scoring import Stakes, scores_file
+from pctl.shared.tables.schemas import OK, SHARD, TRAINING
+from pctl.worker.work import Pretrained, Work
+from tests.benchmarks.clock import Lap, timed, warm_up_texts
+from tests.benchmarks.matrix import layer_operations
+
+SEED = 42
+
+
+class Operations(NamedTuple):
+    """For each text."""
+
+    ours: np.ndarray
+    """With shared layers once, and the last layer in part."""
+    plain: np.ndarray
+
+
+def train(step, base, rows, labels, settings, out):
+    """The seconds from loading to saving, and the training loop's lap."""
+    run, looks = import_module(f"pctl.worker.steps.{step}").run, []
+    out.mkdir()
+    table = pa.Table.from_pylist([row | {"unknown": []} for row in rows], schema=TRAINING)
+    pq.write_table(table, file := out.with_suffix(".parquet"))
+    work = Work(
+        params={"settings": settings, "seed": SEED, "labels": labels, "preparation": {}},
+        inputs={"rows": file},
+        out=out,
+        base=Pretrained(location=str(base)),
+        # The loop reports after its first step and its last, once a GPU has finished them.
+        progress=lambda *_, loss: looks.append(time.perf_counter()),
+    )
+    began = time.perf_counter()
+    return timed(run, work)[0], Lap(began, looks[0], looks[-1])
+
+
+def score(member, texts, labels, shard_rows=10_000):
+    """The `score` step, from shards to files: its lap, the probabilities, and its reports."""
+    from pctl.worker.steps.score import run
+
+    params = {"precision": "auto", "stakes": Stakes(labels=labels, weights=[1], thresholds=[0.25] * len(labels))}
+    shards = [warm_up_texts(texts), *(texts[start : start + shard_rows] for start in range(0, len(texts), shard_rows))]
+    with tempfile.TemporaryDirectory() as scratch:
+        works = []
+        for number, shard in enumerate(shards):
+            (out := Path(scratch, str(number))).mkdir()
+            pq.write_table(pa.table([shard, shard, [OK] * len(shard)], schema=SHARD), out / "rows")
+            works.append(Work(params=params, inputs={"member.0": member, "rows": out / "rows"}, out=out))
+        import_module("pctl.worker.encoder.scorer")  # A peer's imports are not timed either.
+        began = time.perf_counter()
+        run(works[0])
+        warm = time.perf_counter()
+        reports = list(map(run, works[1:]))
+        lap = Lap(began, warm, time.perf_counter())
+        table = pa.concat_tables(pq.read_table(work.out / scores_file(0)) for work in works[1:])
+    return lap, np.column_stack([column.to_numpy() for column in table.columns]), reports
+
+
+def predict(environment, model, precision, texts, labels):
+    """`pctl.load().predict`, warm: its seconds, the probabilities, its reports, and the operations of one pass."""
+    from pctl.worker.encoder.scorer import Encoders
+
+    os.environ.update(environment)
+    predictor, panels, reports, unwatched = pctl.load(model, precision=precision), [], [], Encoders.score
+    predictor.predict(warm_up_texts(texts), reads="anything")
+
+    def noting(panel, *arguments):
+        scored = unwatched(panel, *arguments)
+        panels.append(panel)
+        reports.append(scored.report | {"rows": len(texts)})
+        return scored
+
+    with mock.patch.object(Encoders, "score", noting):
+        seconds, predictions = timed(predictor.predict, texts)
+    scores = np.array([[prediction.scores[label] for label in labels] for prediction in predictions])
+    return seconds, scores, reports, _operations([family for panel in panels for family in panel._families], texts)
+
+
+def _operations(families, texts):
+    from pctl.worker.encoder.loading import labels_tokens
+    from pctl.worker.encoder.packed import can_pack
+
+    ours, plain = np.zeros((2, len(texts)))
+    for family in families:
+        lengths = np.array([len(row) for row in family.members[0].tokens.beginnings(texts)], float)
+        for place, model in enumerate(member.model for member in family.members):
+            layers, layer = model.config.num_hidden_layers, layer_operations(model.config, lengths)
+            last = layer_operations(model.config, lengths, first_only=can_pack(model) and not labels_tokens(model))
+            ours += (layers - 1 - (family._depth if place else 0)) * layer + last
+            plain += layers * layer
+    return Operations(ours, plain)

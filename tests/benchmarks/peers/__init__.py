@@ -1,0 +1,1 @@
+"""What a careful user would write without pctl. Each peer imports only what it needs."""
