@@ -78,7 +78,7 @@ def conclude(store: Store, job: Job) -> str | None:
         _record_speed(store, job, job.predictions)
     if not job.model:
         return None
-    model = _judged(store, job, job.model)  # Even if unpublished: a job whose scores are lost is not done.
+    model = judged(store, job, job.model)  # Even if unpublished: a job whose scores are lost is not done.
     if not job.publishes:
         return None
     members = tuple(member.model_copy(update={"files": _made(store, member.files)}) for member in model.members)
@@ -91,7 +91,7 @@ def made_by(journal: Journal) -> Model | None:
     job, ending = journal.job, journal.ending
     if not job.model or not ending or ending.state != "done":
         return None
-    return read(journal.store, ending.model) if ending.model else _judged(journal.store, job, job.model)
+    return read(journal.store, ending.model) if ending.model else judged(journal.store, job, job.model)
 
 
 def tuned_thresholds(store: Store, job: Job) -> dict[str, Any]:
@@ -121,7 +121,8 @@ def _seconds(store: Store, job: Job, votes: Output) -> float:
     return sum(cast(float, results.require(store, key).report.get("seconds", 0)) for key in vote.needs)
 
 
-def _judged(store: Store, job: Job, model: Model) -> Model:
+def judged(store: Store, job: Job, model: Model) -> Model:
+    """The finished job's model, with its scores and thresholds."""
     tasks = {"evaluation": job.evaluation(out_of_fold=False), "cross_validation": job.evaluation(out_of_fold=True)}
     reports = {field: results.require(store, task.key).report for field, task in tasks.items() if task}
     for task in (task for task in job.tasks if task.step == "compare"):

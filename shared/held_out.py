@@ -51,6 +51,13 @@ def without(rows: pa.Table, held_out: pa.Table) -> pa.Table:
     return rows.filter(pa.array([not is_held for is_held in held], pa.bool_()))
 
 
+def without_beside(rows: pa.Table, held_out: pa.Table, sources: pa.Table) -> pa.Table:
+    """As `without`, for rows that may have been made from `sources`."""
+    marks = pa.array([False] * sources.num_rows + [True] * rows.num_rows, pa.bool_())
+    kept = without(pa.concat_tables([sources, rows]).append_column("wanted", marks), held_out)
+    return kept.filter(kept["wanted"]).drop_columns("wanted")
+
+
 def set_aside(rows: pa.Table, share: float, seed: int) -> pa.Table:
     """A seeded share of the texts, each with all its repeats. Rows made from others are taken only for want of any."""
     candidates = originals(rows) or rows

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pctl.shared.decisions import Hierarchy
 from pctl.shared.params.scoring import Stakes
 
 Arithmetic = Literal["int8", "bf16", "fp32"]
@@ -60,13 +61,15 @@ def _settle(
 
     Each row scored again also shows how large errors are near a threshold, so no shape is assumed for them.
     """
-    edges = _log_odds(np.array(stakes.thresholds))
-    rough = _log_odds(_vote(ballots, stakes)) - edges
+    if not stakes.thresholds:
+        ballots[:, rows] = exact
+        return len(rows)
+    rough = _margins(ballots, stakes)
     nearest, distances = np.abs(rough).argmin(1), np.abs(rough)
     errors, is_exact, allowed = np.empty(0), np.zeros(len(repeats), bool), _allowance(int(repeats.sum()))
     while True:
         ballots[:, rows], is_exact[rows] = exact, True
-        moved = np.abs(_log_odds(_vote(exact, stakes)) - edges - rough[rows])
+        moved = np.abs(_margins(exact, stakes) - rough[rows])
         errors = np.sort(np.append(errors, np.nan_to_num(moved[np.arange(len(rows)), nearest[rows]], nan=np.inf)))
         # Half of the errors that are large enough point towards the threshold. The next may be the largest yet.
         larger = len(errors) - np.searchsorted(errors, distances) + (distances < 2 * errors[-1])
@@ -89,6 +92,14 @@ def _vote(ballots: Ballots, stakes: Stakes) -> NDArray[np.float64]:
     """Unlike in `soft_vote`, a member's NaN spoils its row, which sends it to fp32."""
     vote: NDArray[np.float64] = np.average(ballots, axis=0, weights=stakes.weights)
     return vote
+
+
+def _margins(ballots: Ballots, stakes: Stakes) -> NDArray[np.float64]:
+    """Rows by thresholds: how far above each the vote lies, in log-odds."""
+    vote = _vote(ballots, stakes)
+    if stakes.hierarchy:
+        vote = np.hstack([vote, Hierarchy(stakes.hierarchy).group_probabilities(vote)])
+    return _log_odds(vote) - _log_odds(np.array(stakes.thresholds))
 
 
 def _log_odds(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:

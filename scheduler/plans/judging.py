@@ -12,6 +12,7 @@ from pctl.shared.files import Stored
 from pctl.shared.held_out import with_folds
 from pctl.shared.job import Predictions
 from pctl.shared.model import Model
+from pctl.shared.params.scoring import scores_file
 from pctl.shared.rule import Rule, Tuning
 from pctl.shared.tables.schemas import THRESHOLDS_FILE, VOTES_FILE
 from pctl.shared.tasks import Output, Source
@@ -39,7 +40,7 @@ def add_cross_validation(
         model = train_without(held_out, f", {title}")
         [(shard, scores)] = add_scoring(graph, model, slices_of(graph, held_out, len(held_out)), title)
         by_fold.append([shard.votes, *scores])
-    files = [VOTES_FILE, *(f"scores-{place}.parquet" for place in range(len(model.members)))]
+    files = [VOTES_FILE, *map(scores_file, range(len(model.members)))]
     inputs: dict[str, Source] = {"rows": (gold := graph.table(rows))}
     for file, parts in zip(files, zip(*by_fold, strict=True), strict=True):
         inputs |= numbered(file, parts)

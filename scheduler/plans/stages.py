@@ -13,7 +13,7 @@ from pctl.scheduler.plans.graph import Graph, printable
 from pctl.scheduler.plans.training_data import Data
 from pctl.scheduler.recipes import Recipe
 from pctl.shared.files import Stored
-from pctl.shared.held_out import set_aside, without
+from pctl.shared.held_out import set_aside, without, without_beside
 from pctl.shared.labels import LabelSet
 from pctl.shared.member import CARD
 from pctl.shared.model import Member, Model
@@ -26,7 +26,7 @@ _SHARED_SEED = 42  # Of the stages before the members' own, so that adding a mem
 
 @dataclass(frozen=True, kw_only=True)
 class Stages:
-    """A stage takes its rows from `_rows`, and never straight from `data`: that is what keeps `held_out` unseen."""
+    """A stage takes its rows from `_rows` or `_unseen`, never straight from `data`: that keeps `held_out` unseen."""
 
     graph: Graph
     name: str
@@ -87,7 +87,7 @@ class Stages:
         settings = self.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
         params = {"settings": settings, "seed": _SHARED_SEED, "labels": self.labels.names}
         # Folds share it, unless one of their texts is among these rows.
-        inputs = {"base": source, "rows": self._rows(extra, (), "")}
+        inputs = {"base": source, "rows": self.graph.table(self._unseen(extra))}
         return self.graph.add("finetune", params, inputs, f"{printable(base.title)}, first stage")
 
     def _round(self, starts: Sequence[Source], made: Sequence[Output], suffix: str) -> Model:
@@ -125,7 +125,7 @@ class Stages:
         return self._rows(self.data.train if self._has_first_stage else self._labelled, made, f"training rows{suffix}")
 
     def _t5(self, base: Source, seed: int, made: Sequence[Output], title: str, suffix: str) -> Member:
-        aside = without(self.data.validation, self.held_out)
+        aside = self._unseen(self.data.validation)
         aside = aside or set_aside(without(self.data.train, self.held_out), _PROMPT_SHARE, seed)
         params = {"settings": self.recipe.lora, "seed": seed, "labels": self.labels.names}
         rows = self._rows(self._labelled, made, title + suffix, aside)
@@ -139,6 +139,9 @@ class Stages:
         llm = self.graph.llm("The zero-shot baseline", "choose another recipe")
         zero_shot_card(self.labels, llm).write(self.graph.scratch)
         return Member(title=f"{llm} zero-shot", kind="llm", files=self.graph.folder({CARD: self.graph.scratch / CARD}))
+
+    def _unseen(self, rows: pa.Table) -> pa.Table:
+        return without_beside(rows, self.held_out, self.data.train)
 
     def _rows(
         self, given: pa.Table, made: Sequence[Output], title: str, aside: pa.Table | None = None

@@ -26,7 +26,10 @@ def swept(request: TrainRequest, sweeps: Sequence[str]) -> list[TrainRequest]:
         raise InputError("Two --sweep options have the same key. Give all its values in one, with commas.")
     if (count := math.prod(map(len, values.values()))) > MOST_JOBS:
         raise InputError(f"The sweep would submit {count:,} jobs, and the limit is {MOST_JOBS}. Split it.")
-    return [_trial(request, dict(zip(values, chosen, strict=True))) for chosen in product(*values.values())]
+    trials = [_trial(request, dict(zip(values, chosen, strict=True))) for chosen in product(*values.values())]
+    if len({trial.name for trial in trials}) == len(trials):
+        return trials
+    return [replace(each, name=f"{each.model_name[: NAME_LENGTH - 3]}-{place}") for place, each in enumerate(trials, 1)]
 
 
 def plan_trial(graph: Graph, request: TrainRequest) -> Job:
@@ -50,10 +53,9 @@ def _parse(sweep: str) -> tuple[str, list[str]]:
 def _trial(request: TrainRequest, chosen: dict[str, str]) -> TrainRequest:
     for key, value in chosen.items():
         request = _with_value(request, key, value)
-    words = [request.model_name]
+    words = [request.model_name if request.name or "recipe" not in chosen else "sweep"]
     for key, value in chosen.items():
-        if key != "recipe" or request.name:  # Else the recipe names the model already.
-            words += [key, *(Path(part).name for part in value.split("+"))]
+        words += [key, *(Path(part).name for part in value.split("+"))]
     name = re.sub(r"[^\w.]+", "-", "-".join(words), flags=re.ASCII)[:NAME_LENGTH]
     return replace(request, name=name, title=", ".join(f"{key}={value}" for key, value in chosen.items()))
 

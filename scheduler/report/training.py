@@ -37,7 +37,7 @@ def read_trained(store: Store, job: Job, model: Model) -> Trained:
     judged = read_judged(store, job)
     dev = read_judged(store, job, dev=True) if job.evaluation(out_of_fold=True) and job.predictions else None
     return Trained(
-        model=models.with_tuning(store, job, model),
+        model=models.judged(store, job, model),
         settings=settings,
         unused={key for key in settings if key.partition(".")[0] in idle},
         losses=losses,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pctl.shared.labels import LabelSet
 from pctl.shared.member import Precision
 from pctl.shared.model import Model
 from pctl.shared.spec import Spec
@@ -16,9 +17,12 @@ class Stakes(Spec):
     weights: tuple[float, ...] = ()
     """Of the members that score together."""
     thresholds: tuple[float, ...] = ()
-    """Of the labels. Rows that lie near one are scored exactly."""
-    whole_vote: bool = True
-    """Without it, nobody can tell which rows lie near a threshold, and int8 is too rough."""
+    """Of the labels, and then of any groups. Rows that lie near one are scored exactly.
+
+    A panel that is only part of a vote has none, since it cannot tell which rows those are.
+    """
+    hierarchy: LabelSet | None = None
+    """If the model backs off to groups."""
 
 
 class Panel(NamedTuple):
@@ -38,12 +42,12 @@ def panels(model: Model, precision: Precision) -> Iterator[Panel]:
     groups = [encoders[start : start + _MOST_TOGETHER] for start in range(0, len(encoders), _MOST_TOGETHER)]
     groups += [[place] for place in range(len(model.members)) if place not in encoders]
     for places in sorted(groups):
-        stakes = Stakes(
-            labels=tuple(model.labels.names),
-            weights=tuple(model.members[place].weight for place in places),
-            thresholds=tuple(model.label_thresholds),
-            whole_vote=len(groups) == 1,
-        )
+        stakes = Stakes(labels=tuple(model.labels.names))
         # Only the choice of an arithmetic looks at the vote. Elsewhere it stays out of the task's key.
-        chooses = precision == "auto" and places[0] in encoders
-        yield Panel(places, stakes if chooses else Stakes(labels=stakes.labels))
+        if precision == "auto" and places[0] in encoders:
+            vote: dict[str, object] = {"weights": tuple(model.members[place].weight for place in places)}
+            if len(groups) == 1:
+                vote["thresholds"] = tuple(model.node_thresholds if model.back_off else model.label_thresholds)
+                vote["hierarchy"] = model.labels if model.back_off else None
+            stakes = stakes.model_copy(update=vote)
+        yield Panel(places, stakes)

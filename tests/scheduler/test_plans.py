@@ -213,3 +213,14 @@ def test_a_first_stage_learns_the_extra_rows_once_for_all_folds_and_seeds(plan, 
         assert (task.inputs["base"].task, task.params["keeps_head"]) == (first.key, True)
         assert all("training" in text for text in outputs.read_table(store, task.inputs["rows"])["text"].to_pylist())
     assert [task.step for task in plan("first_stage.epochs=2").tasks].count("finetune") == 1
+
+
+def test_a_first_stage_leaves_out_extra_rows_that_were_made_from_its_fold(plan, store):
+    train = [row | {"id": str(number)} for number, row in enumerate(TRAIN)]
+    made = {"id": "x", "text": "reworded", "labels": ["Doubt"], "unknown": [], "method": "paraphrase", "source": "0"}
+    job = plan(
+        "first_stage.epochs=1", "folds=2", train=train, extra=[{"id": "0", "text": "news", "labels": ["Doubt"]}, made]
+    )
+    stages = [task for task in job.tasks if task.title.endswith("first stage")]
+    texts = [outputs.read_table(store, task.inputs["rows"])["text"].to_pylist() for task in stages]
+    assert sorted(texts) == [["news"], ["news", "reworded"]]

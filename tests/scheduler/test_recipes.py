@@ -10,8 +10,8 @@ def test_every_built_in_recipe_has_members(name):
     assert recipe.bases or recipe.zero_shot
 
 
-def test_the_default_recipe_is_the_papers_fine_tuning_with_three_changes():
-    ours, papers = (load_recipe(name).finetune.model_dump() for name in ("default", "paper-ensemble"))
+def test_a_recipe_that_says_nothing_has_the_papers_fine_tuning_with_four_changes():
+    ours, papers = (recipe.finetune.model_dump() for recipe in (Recipe(), load_recipe("paper-ensemble")))
     changes = {name: value for name, value in ours.items() if papers[name] != value}
     assert changes == {"lowercase": True, "collapse_whitespace": True, "prior_bias": True, "warmup": 0.1}
 

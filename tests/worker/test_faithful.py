@@ -7,7 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pctl.shared.params.scoring import Stakes
+from pctl.shared.decisions import Hierarchy
+from pctl.shared.files import Stored
+from pctl.shared.labels import persuasion_labels
+from pctl.shared.model import Member, Model
+from pctl.shared.params.scoring import Stakes, panels
 from pctl.worker.faithful import score_faithfully
 
 LABELS = 20
@@ -85,3 +89,17 @@ def test_a_row_that_the_fast_path_spoils_is_scored_again():
 def test_a_few_rows_are_simply_exact():
     score = Arithmetics(48, int8=0.01)
     assert np.array_equal(score_faithfully(score, once(48), ["int8"], STAKES).ballots, score.scores["fp32"])
+
+
+def test_the_groups_of_a_model_that_backs_off_are_held_to_fp32s_too():
+    score, labels = Arithmetics(4000, int8=0.03), persuasion_labels()
+    member = Member(title="", kind="encoder", files=Stored(owner="", files={}))
+    model = Model(name="m", members=[member] * 3, labels=labels, threshold=0.3, back_off=True, reads="english")
+
+    def same(stakes):
+        both = score_faithfully(score, once(4000), ["int8"], stakes).ballots, score.scores["fp32"]
+        ours, exact = (Hierarchy(labels).given(each.mean(0), model.node_thresholds) for each in both)
+        return (ours == exact).all(1).mean()
+
+    [seeing], [blind] = (panels(each, "auto") for each in (model, model.overridden(back_off=False)))
+    assert same(blind.stakes) < 0.99 <= same(seeing.stakes)

@@ -30,8 +30,8 @@ MANY = [row["text"] for row in keyword_rows(400, seed=3)]
 BRIEF = {"rows": keyword_rows(32), "epochs": 1, "learning_rate": 1e-3}
 
 
-def score(folders, texts, precision="auto", shelf=None, **stakes):
-    stakes = Stakes(labels=LABELS, weights=[1] * len(folders), thresholds=[0.35] * len(LABELS), **stakes)
+def score(folders, texts, precision="auto", shelf=None, thresholds=(0.35,) * 3):
+    stakes = Stakes(labels=LABELS, weights=[1] * len(folders), thresholds=thresholds)
     return Encoders(folders, precision, shelf).score(texts, stakes, no_progress)
 
 
@@ -55,7 +55,7 @@ def test_auto_takes_int8_and_gives_the_labels_of_plain_transformers(wide):
 
 
 def test_part_of_a_vote_never_takes_int8(wide):
-    assert score(wide, MANY, whole_vote=False).report["precision"] != "int8"
+    assert score(wide, MANY, thresholds=()).report["precision"] != "int8"
 
 
 def test_the_conversion_is_kept_and_changes_no_score(wide, tmp_path):
@@ -189,3 +189,18 @@ def test_a_second_stage_can_keep_the_first_stages_head(tmp_path):
     rows = training_file(tmp_path / "rows", keyword_rows(16))
     finetune.run(Work(params=params, inputs={"rows": rows}, out=out, base=Pretrained(location=str(first))))
     assert accuracy(out) > 0.9
+
+
+def test_an_encoder_without_a_stack_of_layers_is_trained_whole(tmp_path):
+    shape = {"vocab_size": 400, "hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    transformers.AutoModel.from_config(transformers.AlbertConfig(**shape)).save_pretrained(base := tmp_path / "albert")
+    transformers.AutoTokenizer.from_pretrained(tiny_encoder(tmp_path / "other")).save_pretrained(base)
+    members = [fit(finetune, base, frozen_share=share, **BRIEF)[0] for share in (0.5, 0)]
+    np.testing.assert_allclose(*score(members, TEXTS[:5], "fp32").ballots, atol=1e-3)
+
+
+def test_a_member_that_cannot_be_converted_leaves_int8_to_the_others(wide, tmp_path):
+    other, _ = fit(finetune, tiny_encoder(tmp_path / "base", "distilbert"), **BRIEF)
+    ballots, report = score([wide[0], other], MANY)
+    assert report["precision"] == "int8"
+    assert np.abs(ballots[1][:30] - plain_scores(other, MANY[:30])).mean() < 0.003

@@ -65,7 +65,7 @@ class Family:
         self.members, self._shelf = [first], shelf
         self._device = Hardware.choose("fp32").device
         self._depth = len(first.model.base_model.encoder.layer) - 1 if can_pack(first.model) else 0
-        self._tuned: dict[tuple[Arithmetic, bool], nn.ModuleList] = {}
+        self._copy: dict[Arithmetic, nn.ModuleList] = {}
         self._batches = Batches(self._device)
         self.seconds_preparing = 0.0
 
@@ -92,6 +92,8 @@ class Family:
         self, texts: Sequence[str], arithmetic: Arithmetic, done: Callable[[float], None]
     ) -> list[NDArray[np.float32]]:
         """Each member's probabilities of its card's labels, for prepared texts. `done` is told the share done."""
+        if arithmetic == "int8" and not int8.can_convert(self.members[0].model):
+            arithmetic = _hardware(arithmetic).precision
         by_text = list(self.members[0].tokens.windows(texts))
         rows = [row for windows in by_text for row in windows]
         models = self._models(arithmetic, sum(map(len, rows)))
@@ -121,23 +123,32 @@ class Family:
                 other.encoder.layer[depth] = first.encoder.layer[depth]
         return nn.ModuleList(member.model for member in self.members).to(self._device)
 
+    @cached_property
+    def _exact(self) -> nn.ModuleList:
+        tune_for_scoring(models := sharing_weights(self._plain), _hardware("fp32"), lay_out=False)
+        return models
+
     def _models(self, arithmetic: Arithmetic, tokens: int) -> nn.ModuleList:
-        lay_out = arithmetic == "bf16" or (arithmetic == "fp32" and tokens >= _LAY_OUT_FROM)
-        if (arithmetic, lay_out) not in self._tuned:
-            started, models = time.monotonic(), sharing_weights(self._plain)
-            if arithmetic == "int8":
-                int8.install(models, self._converted(), _hardware(arithmetic).dtype)
-            else:
-                tune_for_scoring(models, _hardware(arithmetic), lay_out=lay_out)
-            self._tuned[arithmetic, lay_out] = models
-            self.seconds_preparing += time.monotonic() - started
-        return self._tuned[arithmetic, lay_out]
+        """Beside the weights as they were loaded, only one copy is held."""
+        if arithmetic in self._copy:
+            return self._copy[arithmetic]
+        if arithmetic == "fp32" and (self._copy or tokens < _LAY_OUT_FROM):
+            return self._exact
+        self._copy.clear()
+        started, models = time.monotonic(), sharing_weights(self._plain)
+        if arithmetic == "int8":
+            int8.install(models, self._converted(), _hardware(arithmetic).dtype)
+        else:
+            tune_for_scoring(models, _hardware(arithmetic), lay_out=True)
+        self._copy[arithmetic] = models
+        self.seconds_preparing += time.monotonic() - started
+        return models
 
     def _converted(self) -> int8.Tensors:
         def convert() -> dict[str, torch.Tensor]:
             texts = _CALIBRATION.read_text(encoding="utf-8").splitlines()
-            rows, watched = self.members[0].tokens.beginnings(list(map(self.prepare, texts))), self._models("fp32", 0)
-            return int8.convert(self._plain, watched, lambda: self._logits(watched, "fp32", rows))
+            rows = self.members[0].tokens.beginnings(list(map(self.prepare, texts)))
+            return int8.convert(self._plain, self._exact, lambda: self._logits(self._exact, "fp32", rows))
 
         if not self._shelf:
             return convert()

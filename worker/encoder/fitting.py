@@ -39,8 +39,7 @@ def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Ten
     rows = tokens.beginnings(list(map(settings.preparation.prepare, texts)))
     if settings.prior_bias and (bias := output_layer(model).bias) is not None:
         bias.data = (_odds(targets, known) / (fmean(map(len, rows)) if of_tokens else 1)).log()
-    if depth := settings.frozen_layers(model.config.num_hidden_layers):
-        frozen.freeze(model, depth)
+    depth = frozen.freeze(model, settings.frozen_layers(getattr(model.config, "num_hidden_layers", 0)))
     logits = frozen.classifier(model.to(hardware.device), rows, depth, hardware)
     tune_for_training(model, hardware)
 

@@ -38,9 +38,11 @@ def classify_from(model: Model, batch: Batch, depth: int, hidden: torch.Tensor) 
     hidden = batch.upper(model, depth, hidden, [np.arange(length if every else 1) for length in batch.lengths])
     with torch.autocast(model.device.type, enabled=False):
         if every:
-            logits = model.classifier(model.dropout(hidden)).split(batch.lengths)
-            mask = pad_sequence([torch.ones(length) for length in batch.lengths], batch_first=True)
-            return _pooled(pad_sequence(logits, batch_first=True), send(mask, model.device))
+            lengths = torch.tensor(batch.lengths)
+            offsets = torch.arange(max(batch.lengths))
+            mask = offsets < lengths[:, None]
+            places = send(((lengths.cumsum(0) - lengths)[:, None] + offsets) * mask, model.device)
+            return _pooled(model.classifier(model.dropout(hidden))[places], send(mask, model.device))
         pooler = getattr(model, "pooler", None) or getattr(model.base_model, "pooler", None)
         first: torch.Tensor = model.classifier(model.dropout(pooler(hidden[:, None])) if pooler else hidden[:, None])
     return first

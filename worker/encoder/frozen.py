@@ -6,7 +6,6 @@ from functools import partial
 import torch
 from torch import nn
 
-from pctl.shared.errors import StepError
 from pctl.worker.encoder.batches import Batches
 from pctl.worker.encoder.forward import classify, classify_from
 from pctl.worker.encoder.kernels import sharing_weights, tune_layers
@@ -19,12 +18,15 @@ _KEPT_BYTES = 2**31
 """Beyond this, the lower layers' outputs are computed again for each batch."""
 
 
-def freeze(model: Model, depth: int) -> None:
-    """The embeddings and the first `depth` layers stay as they are, and drop nothing out."""
-    count = model.config.num_hidden_layers
+def freeze(model: Model, depth: int) -> int:
+    """The embeddings and the first `depth` layers stay as they are, and drop nothing out. Says how many layers.
+
+    Where there is no stack of layers to divide, as in ALBERT, nothing is frozen.
+    """
+    count = getattr(model.config, "num_hidden_layers", 0)
     stacks = [each for each in model.base_model.modules() if isinstance(each, nn.ModuleList) and len(each) == count]
-    if not stacks:
-        raise StepError(f"The layers of a {model.config.model_type} cannot be frozen. Add --set frozen_share=0.")
+    if not (depth and stacks):
+        return 0
     embeddings = getattr(model.base_model, "embeddings", None) or model.get_input_embeddings()
     # DeBERTa's relative positions feed every layer.
     encoder = model.base_model.encoder if can_pack(model) else nn.Module()
@@ -32,6 +34,7 @@ def freeze(model: Model, depth: int) -> None:
         for module in part.requires_grad_(False).modules():
             if isinstance(module, nn.Dropout):
                 module.p = 0.0
+    return depth
 
 
 def classifier(

@@ -41,7 +41,7 @@ def convert(models: nn.ModuleList, watched: nn.ModuleList, calibrate: Callable[[
     seen: dict[str, _Seen] = {}
 
     def note(name: str, _module: nn.Module, inputs: Sequence[torch.Tensor]) -> None:
-        # DeBERTa's positions come after the tokens, and stay in fp32.
+        # DeBERTa's positions come after the tokens, and are not converted.
         seen.setdefault(name, _Seen(inputs[0].mean(0), inputs[0].amin(0), inputs[0].amax(0)))
 
     with ExitStack() as hooks:

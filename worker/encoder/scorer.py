@@ -1,5 +1,6 @@
 """Scoring with encoder members, or with any multi-label transformers classifiers that have a card."""
 
+import threading
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from pctl.shared.params.scoring import Stakes
 from pctl.worker.encoder import int8
 from pctl.worker.encoder.family import Family, Loaded
 from pctl.worker.faithful import Arithmetic, Ballots, Outcome, score_faithfully
-from pctl.worker.hardware import Hardware
+from pctl.worker.hardware import Hardware, keep_freed_memory
 from pctl.worker.members import Scored
 from pctl.worker.shelf import Shelf
 from pctl.worker.work import Progress, Report
@@ -22,10 +23,13 @@ _INT8_FROM = 256
 """Distinct texts. Fewer do not repay converting the members."""
 _NARROW = 256
 """Below this hidden size, matrix products take too little of the time for their precision to matter."""
+_ONE_AT_A_TIME = threading.Lock()
+"""Scoring takes every core, and changes torch's count of threads, which is the whole process's."""
 
 
 class Encoders:
     def __init__(self, folders: Sequence[Path], precision: Precision, shelf: Shelf | None) -> None:
+        keep_freed_memory()
         self._precision, self._members = precision, list(map(Loaded.open, folders))
         self._families: list[Family] = []
         for member in self._members:
@@ -33,6 +37,10 @@ class Encoders:
                 self._families.append(Family(member, shelf))
 
     def score(self, texts: Sequence[str], stakes: Stakes, progress: Progress) -> Scored:
+        with _ONE_AT_A_TIME:
+            return self._vote(texts, stakes, progress)
+
+    def _vote(self, texts: Sequence[str], stakes: Stakes, progress: Progress) -> Scored:
         prepared = self._preparing()
         distinct: dict[tuple[str, ...], int] = {}
         readings = (tuple(family.prepare(text) for family in self._families) for text in texts)
@@ -60,7 +68,7 @@ class Encoders:
             return []
         fast: list[Arithmetic] = ["bf16"] if Hardware.choose("auto").precision == "bf16" else []
         return (
-            ["int8", *fast] if rows >= _INT8_FROM and stakes.whole_vote and all(map(int8.can_convert, models)) else fast
+            ["int8", *fast] if rows >= _INT8_FROM and stakes.thresholds and any(map(int8.can_convert, models)) else fast
         )
 
     def _score(

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from pctl.shared import metrics
+from pctl.shared.decisions import Hierarchy
 from pctl.shared.rule import Rule
 from pctl.shared.tables.ballots import probabilities
 from pctl.worker.work import Report, Work
@@ -19,7 +20,9 @@ def _compared(work: Work, rule: Rule, role: str) -> Report:
     scores = np.stack([probabilities(pq.read_table(work.inputs[f"{who}.{role}"]), names) for who in whos])
     # A row that the teacher turned away says nothing of agreement.
     scored = ~np.isnan(scores).any(axis=(0, 2))
-    teacher, student = (metrics.label_sets(each[scored], names, rule.label_thresholds) for each in scores)
+    teacher, student = (
+        list(map(set, Hierarchy(rule.labels).names(each[scored], rule.node_thresholds))) for each in scores
+    )
     report: Report = {
         "rows": len(teacher),
         "same_labels": sum(ours == theirs for ours, theirs in zip(student, teacher, strict=True))
