@@ -9,7 +9,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 DEMO := PCTL_STORE=.demo/store PCTL_CACHE=.demo/cache PCTL_BROKER= $(BIN)/pctl
 
-.PHONY: help install demo test lint benchmark servers stop-servers wordnet chromium
+.PHONY: help install demo test test-gpu lint benchmark servers stop-servers wordnet chromium
 .NOTPARALLEL:
 
 help:
@@ -32,6 +32,9 @@ demo: .venv/installed ## train a small vote on examples/ and print its predictio
 test: lint wordnet chromium ## lint, then run every test, on real Redis, MinIO and Chromium
 	$(BIN)/python infra/servers.py install
 	$(BIN)/pytest -n 2 --dist worksteal
+
+test-gpu: .venv/installed-test ## run every step on CUDA; fails without a GPU
+	$(BIN)/python -m tests.gpu
 
 lint: .venv/installed-test ## check style, types and the layers' imports
 	$(BIN)/ruff check .
