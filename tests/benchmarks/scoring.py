@@ -185,8 +185,8 @@ class Contest:
     def report(self, entries, model="vote"):
         best = max((entry.rate for entry in entries.values() if entry.peer and self._judge(entry)[2]), default=None)
         print_table(
-            f"{self._title} for the {model}: {len(self._texts):,} of {self.lengths.mean():.0f} tokens on average, with the "
-            f"{'final' if self.bench.final else 'tuning'} half of PTC, and a vote of {len(self.members)}. "
+            f"{self._title} for the {model}: {len(self._texts):,} of {self.lengths.mean():.0f} tokens on average, "
+            f"with the {'final' if self.bench.final else 'tuning'} half of PTC, and a vote of {len(self.members)}. "
             "A subset is whole batches from all along the sorted rows.",
             [
                 *("Scoring", "Rows", "Seconds", "Rows/s", "Against the fastest faithful peer"),
