@@ -11,13 +11,15 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from pctl.shared.errors import StepError
 from pctl.shared.member import MemberCard
 from pctl.shared.params.encoder import Finetune
 from pctl.shared.params.scoring import Stakes
 from pctl.shared.settings import Settings
 from pctl.worker.encoder import frozen, int8
 from pctl.worker.encoder.batches import Batches
-from pctl.worker.encoder.family import Family, Loaded
+from pctl.worker.encoder.family import Family
+from pctl.worker.encoder.member import Loaded
 from pctl.worker.encoder.scorer import Encoders
 from pctl.worker.shelf import Shelf
 from pctl.worker.steps import finetune
@@ -71,7 +73,8 @@ def test_int8_does_not_overflow_on_a_processor_without_vnni(wide):
     code = f"""
 import numpy, pathlib, torch
 torch.cpu._is_vnni_supported = torch.cpu._is_avx512_bf16_supported = lambda: False
-from pctl.worker.encoder.family import Family, Loaded
+from pctl.worker.encoder.family import Family
+from pctl.worker.encoder.member import Loaded
 family = Family(Loaded.open(pathlib.Path({str(wide[0])!r})), None)
 rough, exact = (family.score({TEXTS!r}, each, float)[0] for each in ("int8", "fp32"))
 print(numpy.abs(rough - exact).mean())
@@ -204,3 +207,11 @@ def test_a_member_that_cannot_be_converted_leaves_int8_to_the_others(wide, tmp_p
     ballots, report = score([wide[0], other], MANY)
     assert report["precision"] == "int8"
     assert np.abs(ballots[1][:30] - plain_scores(other, MANY[:30])).mean() < 0.003
+
+
+def test_the_check_that_a_gpu_worker_makes_notices_a_wrong_packed_path(tmp_path, monkeypatch):
+    family = Family(Loaded.open(fit(finetune, tiny_encoder(tmp_path / "base"))[0]), None)
+    family.check(family._plain)
+    monkeypatch.setattr("pctl.worker.encoder.packed.first_position", lambda model: 0)
+    with pytest.raises(StepError, match="differ from those of transformers"):
+        family.check(family._plain)

@@ -5,10 +5,8 @@ What they share is computed once. The members of a recipe with `frozen_share` sh
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import torch
@@ -17,47 +15,25 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from pctl.shared.errors import StepError
-from pctl.shared.member import MemberCard
 from pctl.shared.spec import canonical, digest
 from pctl.shared.steps import STEPS
 from pctl.worker.encoder import int8
 from pctl.worker.encoder.batches import Batches
-from pctl.worker.encoder.forward import classify, classify_from
+from pctl.worker.encoder.forward import classify, classify_from, classify_plainly
 from pctl.worker.encoder.kernels import sharing_weights, tune_for_scoring
-from pctl.worker.encoder.loading import Model, load_tokenizer, trained_classifier
+from pctl.worker.encoder.loading import Model
+from pctl.worker.encoder.member import Loaded
 from pctl.worker.encoder.packed import Batch, can_pack
-from pctl.worker.encoder.tokens import Row, Tokens
+from pctl.worker.encoder.tokens import Row
 from pctl.worker.faithful import Arithmetic
 from pctl.worker.hardware import Hardware
 from pctl.worker.shelf import Shelf
-from pctl.worker.work import Pretrained
 
 _CALIBRATION = Path(__file__).with_name("calibration.txt")
 """Fixed texts, so that no score depends on which shard came first."""
 
 _LAY_OUT_FROM = 20_000
 """Tokens. In fp32, laid-out weights save a fifth of the time, and take as much memory again."""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Loaded:
-    folder: Path
-    card: MemberCard
-    model: Model
-    tokens: Tokens
-    columns: list[int]
-    """The output of each of the card's labels."""
-
-    @classmethod
-    def open(cls, folder: Path) -> Self:
-        source, card = Pretrained(location=str(folder)), MemberCard.read(folder)
-        model = trained_classifier(source, of_tokens=card.settings.get("pooling") == "tokens")
-        config = model.eval().requires_grad_(False).config
-        if config.pad_token_id is None:
-            config.pad_token_id = -1  # Decoders refuse a batch without one, even of rows that are equally long.
-        columns = _columns(card.labels, [config.id2label[number] for number in range(config.num_labels)])
-        tokens = Tokens(load_tokenizer(source), model, card.max_tokens)
-        return cls(folder=folder, card=card, model=model, tokens=tokens, columns=columns)
 
 
 class Family:
@@ -121,7 +97,22 @@ class Family:
             other.embeddings = first.embeddings
             for depth in range(self._depth):
                 other.encoder.layer[depth] = first.encoder.layer[depth]
-        return nn.ModuleList(member.model for member in self.members).to(self._device)
+        models = nn.ModuleList(member.model for member in self.members).to(self._device)
+        if self._device.type != "cpu":  # Kernels differ by card and driver, beyond what any test can cover.
+            self.check(models)
+        return models
+
+    def check(self, models: nn.ModuleList) -> None:
+        """That the packed rows give what transformers does. The faster arithmetics are then held to those."""
+        rows = self._calibration_rows()[:8]
+        with torch.inference_mode():
+            plain = torch.cat([classify_plainly(model, rows) for model in models], 1)
+        if (self._logits(models, "fp32", rows).sigmoid() - plain.sigmoid()).abs().max() > 1e-3:
+            raise StepError("On this device pctl's scores differ from those of transformers. Score on another worker.")
+
+    def _calibration_rows(self) -> list[Row]:
+        texts = _CALIBRATION.read_text(encoding="utf-8").splitlines()
+        return self.members[0].tokens.beginnings(list(map(self.prepare, texts)))
 
     @cached_property
     def _exact(self) -> nn.ModuleList:
@@ -146,8 +137,7 @@ class Family:
 
     def _converted(self) -> int8.Tensors:
         def convert() -> dict[str, torch.Tensor]:
-            texts = _CALIBRATION.read_text(encoding="utf-8").splitlines()
-            rows = self.members[0].tokens.beginnings(list(map(self.prepare, texts)))
+            rows = self._calibration_rows()
             return int8.convert(self._plain, self._exact, lambda: self._logits(self._exact, "fp32", rows))
 
         if not self._shelf:
@@ -179,10 +169,3 @@ def _stem(encoder: Model) -> list[nn.Module]:
 def _are_equal(first: nn.Module, second: nn.Module) -> bool:
     ours, theirs = first.state_dict(), second.state_dict()
     return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
-
-
-def _columns(labels: Sequence[str], outputs: list[str]) -> list[int]:
-    """By name where the checkpoint has the card's names, else in the card's order."""
-    if len(labels) != len(outputs):
-        raise StepError(f"The member has {len(outputs)} outputs, but its card names {len(labels)} labels.")
-    return [outputs.index(label) for label in labels] if set(labels) == set(outputs) else list(range(len(labels)))

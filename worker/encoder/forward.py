@@ -24,6 +24,11 @@ def classify(model: Model, rows: Sequence[Row]) -> torch.Tensor:
     if can_pack(model):
         batch = Batch(rows, model.device)
         return classify_from(model, batch, 0, batch.lower(model, 0))
+    return classify_plainly(model, rows)
+
+
+def classify_plainly(model: Model, rows: Sequence[Row]) -> torch.Tensor:
+    """By the forward pass of transformers itself."""
     groups, found = list(_groups(model, rows)), []
     for group in groups:
         inputs = _padded(model, [rows[row] for row in group])

@@ -96,6 +96,7 @@ def _load(kind: Any, source: Pretrained, config: Any) -> tuple[Model, set[str]]:
         "config": config,
         "dtype": torch.float32,  # DeBERTa-v3 is saved in fp16, in which training gives NaN.
         "trust_remote_code": False,
+        "use_kernels": False,  # On CUDA, transformers would fetch code from the hub for some modules.
         "ignore_mismatched_sizes": True,
         "output_loading_info": True,
     }

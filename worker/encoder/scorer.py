@@ -12,7 +12,8 @@ from pctl.shared.errors import StepError
 from pctl.shared.member import Precision
 from pctl.shared.params.scoring import Stakes
 from pctl.worker.encoder import int8
-from pctl.worker.encoder.family import Family, Loaded
+from pctl.worker.encoder.family import Family
+from pctl.worker.encoder.member import Loaded
 from pctl.worker.faithful import Arithmetic, Ballots, Outcome, score_faithfully
 from pctl.worker.hardware import Hardware, keep_freed_memory
 from pctl.worker.members import Scored

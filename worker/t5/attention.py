@@ -41,9 +41,9 @@ class Layout:
         """`sees` is lines by queries by keys, and `bias` lines by heads by queries by keys. Both may broadcast."""
         real = np.flatnonzero(queries != PADDING)
         slots = real[queries.ravel()[real].argsort()]
+        sees = sees | ~sees.any(-1, keepdims=True)  # A padding query that saw nothing could give NaN gradients.
         arrays = (queries.clip(0).ravel(), keys.clip(0).ravel(), slots, sees[:, None])
         of_queries, of_keys, of_slots, seen = (send(torch.from_numpy(array), bias.device) for array in arrays)
-        # Not -inf, or a padding query that sees nothing would give NaN.
         return cls(of_queries, of_keys, of_slots, torch.where(seen, bias, -1e9))
 
     def attend(self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, heads: int, dropout: Any) -> torch.Tensor:

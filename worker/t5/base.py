@@ -35,6 +35,7 @@ def load_base(base: Pretrained, settings: Lora, hardware: Hardware) -> Any:
             # Quantised from the same values in either precision, the base is the one that the adapters were trained on.
             dtype=hardware.dtype if settings.quantization == "none" else torch.bfloat16,
             device_map={"": hardware.device},
+            use_kernels=False,
             quantization_config=_quantization_config(settings.quantization, hardware),
             use_safetensors=True,
             trust_remote_code=False,
