@@ -22,6 +22,8 @@ class Finetune(EncoderTraining):
     """Whether the labels are read off the first token, or off every token and their odds added up."""
     head_pace: float = Field(default=1.0, gt=0, le=1000)
     """The new layers' learning rate, as a multiple of the encoder's."""
+    token_loss: bool = False
+    """With `pooling = "first"`, also teach the labels to the tokens below the last layer."""
     layers: int = Field(default=0, ge=0, le=1000)
     """How many of the base's layers to keep, from the bottom. 0 keeps all."""
     frozen_share: float = Field(default=0.0, ge=0, lt=1)

@@ -215,3 +215,14 @@ def test_the_check_that_a_gpu_worker_makes_notices_a_wrong_packed_path(tmp_path,
     monkeypatch.setattr("pctl.worker.encoder.packed.first_position", lambda model: 0)
     with pytest.raises(StepError, match="differ from those of transformers"):
         family.check(family._plain)
+
+
+@cpu_only
+@pytest.mark.parametrize("family", ["roberta", "deberta-v2"])
+def test_the_token_loss_changes_training_resumes_and_leaves_no_weights_behind(tmp_path, family):
+    base, kept = tiny_encoder(tmp_path / "base", family), []
+    keeping = {"keep": lambda path: kept.append(shutil.move(path, tmp_path / str(len(kept)))), "checkpoint_seconds": 0}
+    taught, plain = fit(finetune, base, work=keeping, token_loss=True, **BRIEF)[0], fit(finetune, base, **BRIEF)[0]
+    resumed, _ = fit(finetune, base, work={"kept": {CHECKPOINT: kept[0]}}, token_loss=True, **BRIEF)
+    assert weights(resumed) == weights(taught) != weights(plain)
+    assert load_file(taught / "model.safetensors").keys() == load_file(plain / "model.safetensors").keys()

@@ -13,11 +13,14 @@ from pctl.shared.params.encoder import Finetune
 from pctl.worker.encoder import frozen
 from pctl.worker.encoder.kernels import tune_for_training
 from pctl.worker.encoder.loading import load_tokenizer, new_classifier, output_layer, trained_classifier
+from pctl.worker.encoder.token_loss import TokenHead, can_have_token_head
 from pctl.worker.encoder.tokens import Tokens
 from pctl.worker.encoder.vocabulary import only_used_embeddings
 from pctl.worker.hardware import Hardware, keep_freed_memory, send
 from pctl.worker.training import Objective, train
 from pctl.worker.work import Report, Work
+
+_TOKEN_HEAD_PACE = 10.0
 
 
 def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Tensor, known: torch.Tensor) -> Report:
@@ -37,25 +40,38 @@ def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Ten
     tokenizer.save_pretrained(work.out)
     tokens = Tokens(tokenizer, model, settings.max_tokens)
     rows = tokens.beginnings(list(map(settings.preparation.prepare, texts)))
+    odds = _odds(targets, known)
+    token_bias = (odds / fmean(map(len, rows))).log()
     if settings.prior_bias and (bias := output_layer(model).bias) is not None:
-        bias.data = (_odds(targets, known) / (fmean(map(len, rows)) if of_tokens else 1)).log()
+        bias.data = token_bias if of_tokens else odds.log()
     depth = frozen.freeze(model, settings.frozen_layers(getattr(model.config, "num_hidden_layers", 0)))
     logits = frozen.classifier(model.to(hardware.device), rows, depth, hardware)
     tune_for_training(model, hardware)
 
+    trained, head = model, set(model.parameters()) - set(model.base_model.parameters())
+    pace: dict[torch.Tensor, float] = dict.fromkeys(head, settings.head_pace)
+    second = (
+        TokenHead(model, token_bias) if settings.token_loss and not of_tokens and can_have_token_head(model) else None
+    )
+    if second:
+        trained = torch.nn.ModuleList([model, second.to(hardware.device)])
+        pace |= dict.fromkeys(second.parameters(), _TOKEN_HEAD_PACE)
+
     def loss(batch: list[int]) -> torch.Tensor:
         wanted, weight = send(targets[batch], model.device), send(known[batch], model.device)
-        return binary_cross_entropy_with_logits(logits(batch), wanted, weight, reduction="sum")
+        guesses = [logits(batch), *([second([len(rows[row]) for row in batch])] if second else [])]
+        return torch.stack(
+            [binary_cross_entropy_with_logits(each, wanted, weight, reduction="sum") for each in guesses]
+        ).mean()
 
-    head = set(model.parameters()) - set(model.base_model.parameters())
     objective = Objective(
         loss=loss,
         terms=known.sum(1).int().tolist(),
         tokens=[len(row) for row in rows],
-        pace=dict.fromkeys(head, settings.head_pace),
+        pace=pace,
     )
     with nullcontext() if depth else only_used_embeddings(model, rows, settings):
-        report = train(model, objective, settings, seed=seed, work=work)
+        report = train(trained, objective, settings, seed=seed, work=work)
     model.save_pretrained(work.out)
     card = MemberCard(
         kind="encoder",

@@ -43,14 +43,18 @@ def classify_from(model: Model, batch: Batch, depth: int, hidden: torch.Tensor) 
     hidden = batch.upper(model, depth, hidden, [np.arange(length if every else 1) for length in batch.lengths])
     with torch.autocast(model.device.type, enabled=False):
         if every:
-            lengths = torch.tensor(batch.lengths)
-            offsets = torch.arange(max(batch.lengths))
-            mask = offsets < lengths[:, None]
-            places = send(((lengths.cumsum(0) - lengths)[:, None] + offsets) * mask, model.device)
-            return _pooled(model.classifier(model.dropout(hidden))[places], send(mask, model.device))
+            return pool_tokens(model.classifier(model.dropout(hidden)), batch.lengths)
         pooler = getattr(model, "pooler", None) or getattr(model.base_model, "pooler", None)
         first: torch.Tensor = model.classifier(model.dropout(pooler(hidden[:, None])) if pooler else hidden[:, None])
     return first
+
+
+def pool_tokens(logits: torch.Tensor, lengths: Sequence[int]) -> torch.Tensor:
+    """From the logits of tokens that lie end to end, to those of their rows."""
+    sizes, offsets = torch.tensor(lengths), torch.arange(max(lengths))
+    mask = offsets < sizes[:, None]
+    places = ((sizes.cumsum(0) - sizes)[:, None] + offsets) * mask
+    return _pooled(logits[send(places, logits.device)], send(mask, logits.device))
 
 
 def _pooled(logits: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
