@@ -24,8 +24,15 @@ Score = Callable[[NDArray[np.int64], Arithmetic], Ballots]
 _SAMPLE = 24
 _MEAN_ERROR = 0.002
 """The limit for the sample, with room for its being small."""
-_WRONG_SHARE = 0.005
+_WRONG_SHARE = 0.006
 """The most rows that may be expected to have other labels than in fp32."""
+
+
+class Texts(NamedTuple):
+    repeats: NDArray[np.int64]
+    """How many of the user's rows each stands for."""
+    costs: NDArray[np.int64]
+    """In any unit. Of two rows that are as much in doubt, the cheaper is scored again."""
 
 
 class Outcome(NamedTuple):
@@ -36,8 +43,9 @@ class Outcome(NamedTuple):
     """Of the vote, on the sample."""
 
 
-def score_faithfully(score: Score, repeats: NDArray[np.int64], fast: Sequence[Arithmetic], stakes: Stakes) -> Outcome:
-    """In the first of `fast` that passes. `repeats` says how many of the user's rows each row stands for."""
+def score_faithfully(score: Score, texts: Texts, fast: Sequence[Arithmetic], stakes: Stakes) -> Outcome:
+    """In the first of `fast` that passes."""
+    repeats = texts.repeats
     everything = np.arange(len(repeats))
     if not fast or len(repeats) <= 2 * _SAMPLE:
         return Outcome(score(everything, "fp32"), "fp32", len(repeats), 0.0)
@@ -49,13 +57,13 @@ def score_faithfully(score: Score, repeats: NDArray[np.int64], fast: Sequence[Ar
         error = float(np.abs(_vote(ballots[:, sample], stakes) - _vote(exact, stakes)).mean())
         if error <= _MEAN_ERROR:
             ballots[:, rest] = score(rest, arithmetic)
-            return Outcome(ballots, arithmetic, _settle(score, ballots, sample, exact, repeats, stakes), error)
+            return Outcome(ballots, arithmetic, _settle(score, ballots, sample, exact, texts, stakes), error)
     ballots[:, sample], ballots[:, rest] = exact, score(rest, "fp32")
     return Outcome(ballots, "fp32", len(repeats), 0.0)
 
 
 def _settle(
-    score: Score, ballots: Ballots, rows: NDArray[np.int64], exact: Ballots, repeats: NDArray[np.int64], stakes: Stakes
+    score: Score, ballots: Ballots, rows: NDArray[np.int64], exact: Ballots, texts: Texts, stakes: Stakes
 ) -> int:
     """Put exact scores into `ballots`, starting with those of `rows`, until few labels are in doubt. Says how many.
 
@@ -66,7 +74,7 @@ def _settle(
         return len(rows)
     rough = _margins(ballots, stakes)
     nearest, distances = np.abs(rough).argmin(1), np.abs(rough)
-    errors, is_exact, allowed = np.empty(0), np.zeros(len(repeats), bool), _allowance(int(repeats.sum()))
+    errors, is_exact, allowed = np.empty(0), np.zeros(len(rough), bool), _allowance(int(texts.repeats.sum()))
     while True:
         ballots[:, rows], is_exact[rows] = exact, True
         moved = np.abs(_margins(exact, stakes) - rough[rows])
@@ -74,8 +82,8 @@ def _settle(
         # Half of the errors that are large enough point towards the threshold. The next may be the largest yet.
         larger = len(errors) - np.searchsorted(errors, distances) + (distances < 2 * errors[-1])
         chances = np.where(np.isnan(rough), np.inf, larger / (len(errors) + 1) / 2).sum(1)
-        risks = np.where(is_exact, 0, chances * repeats)
-        order = np.argsort(risks, kind="stable")
+        risks = np.where(is_exact, 0, chances * texts.repeats)
+        order = np.argsort(risks / texts.costs, kind="stable")
         doubtful = order[risks[order].cumsum() > allowed][::-1]
         if not len(doubtful):
             return int(is_exact.sum())

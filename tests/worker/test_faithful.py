@@ -12,7 +12,7 @@ from pctl.shared.files import Stored
 from pctl.shared.labels import persuasion_labels
 from pctl.shared.model import Member, Model
 from pctl.shared.params.scoring import Stakes, panels
-from pctl.worker.faithful import score_faithfully
+from pctl.worker.faithful import Texts, score_faithfully
 
 LABELS = 20
 STAKES = Stakes(labels=list(map(str, range(LABELS))), weights=[2, 1, 1], thresholds=np.linspace(0.2, 0.4, LABELS))
@@ -42,7 +42,7 @@ class Arithmetics:
 
 
 def once(rows):
-    return np.ones(rows, np.int64)
+    return Texts(np.ones(rows, np.int64), np.random.default_rng(0).integers(20, 400, rows))
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -72,10 +72,11 @@ def test_an_arithmetic_that_strays_scores_only_the_sample(noise, chosen):
 
 def test_a_text_that_stands_for_many_rows_is_not_left_in_doubt():
     score = Arithmetics(3000, int8=0.03)
-    plain = score_faithfully(score, repeats := once(3000), ["int8"], STAKES)
+    plain = score_faithfully(score, texts := once(3000), ["int8"], STAKES)
+    repeats = texts.repeats
     repeats[np.flatnonzero(~score.same(plain.ballots))] = 200
     assert np.average(score.same(plain.ballots), weights=repeats) < 0.95
-    assert np.average(score.same(score_faithfully(score, repeats, ["int8"], STAKES).ballots), weights=repeats) >= 0.99
+    assert np.average(score.same(score_faithfully(score, texts, ["int8"], STAKES).ballots), weights=repeats) >= 0.99
 
 
 def test_a_row_that_the_fast_path_spoils_is_scored_again():

@@ -1,7 +1,7 @@
 """A packed encoder's matrix products in 8-bit integers, which a CPU does at twice the rate of bf16.
 
 A few channels of an encoder's activations are tens of times larger than the rest. So each channel is centred, and half
-of its range is moved into the weights (SmoothQuant, Xiao et al. 2023). Each token then gets a scale of its own, so no
+of its spread is moved into the weights (SmoothQuant, Xiao et al. 2023). Each token then gets a scale of its own, so no
 input is ever clipped, however unlike the calibration texts it is.
 """
 
@@ -42,7 +42,7 @@ def convert(models: nn.ModuleList, watched: nn.ModuleList, calibrate: Callable[[
 
     def note(name: str, _module: nn.Module, inputs: Sequence[torch.Tensor]) -> None:
         # DeBERTa's positions come after the tokens, and are not converted.
-        seen.setdefault(name, _Seen(inputs[0].mean(0), inputs[0].amin(0), inputs[0].amax(0)))
+        seen.setdefault(name, _Seen(inputs[0].mean(0), inputs[0].var(0)))
 
     with ExitStack() as hooks:
         for name, site in _sites(watched):
@@ -71,8 +71,7 @@ class _Site(NamedTuple):
 
 class _Seen(NamedTuple):
     mean: torch.Tensor
-    low: torch.Tensor
-    high: torch.Tensor
+    variance: torch.Tensor
 
 
 def _sites(models: nn.ModuleList) -> Iterator[tuple[str, _Site]]:
@@ -93,7 +92,7 @@ def _quantised(site: _Site, seen: _Seen) -> Tensors:
     weight, bias = (torch.cat([getattr(linear, part) for linear in site.linears]) for part in ("weight", "bias"))
     # GELU's outputs have a known floor, so they can use all 256 levels above it. Others lie on both sides of 128.
     centre = torch.full_like(seen.mean, _LOWEST_GELU) if site.after_gelu else seen.mean
-    reach = torch.maximum(seen.high - centre, centre - seen.low)
+    reach = (seen.variance + (seen.mean - centre).square()).sqrt()
     strength = weight.square().mean(0).sqrt()
     # The floors are for channels that were silent in calibration, or that no weight reads.
     smoothing = (reach.clamp(min=reach.median() / 4 + 1e-6) / strength.clamp(min=strength.mean() / 16 + 1e-9)).sqrt()

@@ -14,7 +14,7 @@ from pctl.shared.params.scoring import Stakes
 from pctl.worker.encoder import int8
 from pctl.worker.encoder.family import Family
 from pctl.worker.encoder.member import Loaded
-from pctl.worker.faithful import Arithmetic, Ballots, Outcome, score_faithfully
+from pctl.worker.faithful import Arithmetic, Ballots, Outcome, Texts, score_faithfully
 from pctl.worker.hardware import Hardware, keep_freed_memory
 from pctl.worker.members import Scored
 from pctl.worker.shelf import Shelf
@@ -22,6 +22,8 @@ from pctl.worker.work import Progress, Report
 
 _INT8_FROM = 256
 """Distinct texts. Fewer do not repay converting the members."""
+_FRAME_CHARACTERS = 10
+"""About what the special tokens around a text cost."""
 _NARROW = 256
 """Below this hidden size, matrix products take too little of the time for their precision to matter."""
 _ONE_AT_A_TIME = threading.Lock()
@@ -48,7 +50,10 @@ class Encoders:
         places = np.array([distinct.setdefault(reading, len(distinct)) for reading in readings], np.int64)
         score = partial(self._score, list(distinct), stakes.labels, progress)
         if self._precision == "auto":
-            outcome = score_faithfully(score, np.bincount(places), self._fast(len(distinct), stakes), stakes)
+            costs = np.array([len(reading[0]) + _FRAME_CHARACTERS for reading in distinct], np.int64)
+            outcome = score_faithfully(
+                score, Texts(np.bincount(places), costs), self._fast(len(distinct), stakes), stakes
+            )
         else:
             arithmetic = Hardware.choose(self._precision).precision
             outcome = Outcome(score(np.arange(len(distinct)), arithmetic), arithmetic, 0, 0.0)
