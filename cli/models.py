@@ -82,7 +82,9 @@ def import_(
     labels = chosen_labels(label_file) if label_file else None
     with TemporaryDirectory() as scratch, holding(context.store, context.settings, "submit"):
         model = import_model(context.store, folders, registry.check_name(name), labels, Path(scratch))
-        model = model.overridden(threshold).model_copy(update={"reads": reads or model.reads})
+        # Its scores were measured at its own thresholds.
+        stale = dict.fromkeys(("evaluation", "cross_validation", "distillation")) if threshold else {}
+        model = model.overridden(threshold).model_copy(update={"reads": reads or model.reads, **stale})
         model = registry.publish(context.store, model)
     say(f"Imported {model.reference}. It reads {model.reads}, and {model.in_words()}.")
 

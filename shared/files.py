@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator
 
 from pctl.shared.errors import DamagedError
 from pctl.shared.spec import Spec, canonical, digest
-from pctl.shared.store import Store
+
+if TYPE_CHECKING:  # Steps use these records, and know nothing of a store.
+    from pctl.shared.store import Store
 
 
 def _relative(name: str) -> str:
@@ -53,7 +55,7 @@ def describe(paths: Mapping[str, Path], owner: str | None = None) -> Stored:
     return Stored(owner=owner or digest(canonical(files))[:32], files=files)
 
 
-def save(store: Store, paths: Mapping[str, Path], owner: str | None = None) -> Stored:
+def save(store: "Store", paths: Mapping[str, Path], owner: str | None = None) -> Stored:
     """Upload the files. A key holds its content's hash, so writing over it can only mend it."""
     stored = describe(paths, owner)
     for name, path in paths.items():
@@ -61,7 +63,7 @@ def save(store: Store, paths: Mapping[str, Path], owner: str | None = None) -> S
     return stored
 
 
-def load(store: Store, stored: Stored, folder: Path) -> Path:
+def load(store: "Store", stored: Stored, folder: Path) -> Path:
     """Download into `folder`, and give the path of what is meant."""
     for name, expected in stored.files.items():
         path = folder / name

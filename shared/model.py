@@ -96,7 +96,7 @@ class Model(Rule):
         return sentences
 
     def _lines(self, report: dict[str, Any], mark: str) -> list[ScoreLine]:
-        titles = [*(member.title for member in self.members), "vote"]
+        titles = [*(member.title for member in self.members), "student" if self.teacher else "vote"]
         return [
             ScoreLine(title + mark, scores["hierarchical_f1"], scores["micro_f1"], scores["macro_f1"])
             for title, scores in zip(titles, [*report["members"], report["vote"]], strict=True)

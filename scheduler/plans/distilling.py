@@ -36,6 +36,10 @@ class DistillRequest:
 
 def plan_distilling(graph: Graph, request: DistillRequest) -> Job:
     teacher, name = request.teacher, models.check_name(request.name)
+    if name == teacher.name:
+        raise InputError(
+            f"With --name {name}, that name would mean the student, and no longer the vote. Choose another."
+        )
     settings = assigned(Distillation(), request.assignments, ["distill"])
     base = find_base(request.base or STUDENTS[teacher.reads])
     if base.kind != "encoder":

@@ -47,6 +47,10 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
     check_members(recipe, bases, labels, graph.settings)
     check_data(recipe, bases, data)
     check_judging(recipe, data, publishes=request.publishes)
+    if recipe.first_stage.epochs and not data.extra:
+        graph.notes.append(
+            "The recipe's first stage is left out, for want of --extra. docs/accuracy.md says what it adds."
+        )
     reworded = augmenting.add_synonyms(graph, data.train, recipe.synonyms)
     reworded += augmenting.add_paraphrases(graph, data.train, recipe.paraphrase, labels)
     sources = [(base, base.source(graph)) for base in bases]

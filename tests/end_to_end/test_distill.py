@@ -62,11 +62,13 @@ def test_the_student_is_an_ordinary_model_whose_card_compares_it_with_the_vote(t
 
 def test_an_imported_teacher_holds_no_texts_and_says_so(taught):
     taught.run("models", "export", "m", "teacher")
-    taught.run("models", "import", "teacher", "--name", "imported")
+    taught.run("models", "import", "teacher", "--name", "imported", "--threshold", 0.6)
+    assert taught.json("models", "show", "imported")["evaluation"] is None
     shown = distill(taught, "--dry-run", teacher="imported")
     assert "does not hold its training texts" in shown.stdout + shown.stderr
 
 
 def test_too_few_unseen_rows_and_unknown_settings_are_refused(taught):
     assert "0 rows that are neither" in distill(taught, unlabelled="dev.jsonl", status=2).stderr
+    assert "no longer the vote" in distill(taught, "--name", "m", status=2).stderr
     assert "no setting 'lora.names.x'" in distill(taught, "--set", "lora.names.x=y", status=2).stderr

@@ -212,7 +212,9 @@ def test_a_first_stage_learns_the_extra_rows_once_for_all_folds_and_seeds(plan, 
     for task in members:
         assert (task.inputs["base"].task, task.params["keeps_head"]) == (first.key, True)
         assert all("training" in text for text in outputs.read_table(store, task.inputs["rows"])["text"].to_pylist())
-    assert [task.step for task in plan("first_stage.epochs=2").tasks].count("finetune") == 1
+    plain = plan("first_stage.epochs=2")
+    assert [task.step for task in plain.tasks].count("finetune") == 1
+    assert "first stage is left out" in plain.notes[-1]
 
 
 def test_a_first_stage_leaves_out_extra_rows_that_were_made_from_its_fold(plan, store):
