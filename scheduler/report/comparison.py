@@ -65,7 +65,8 @@ def _lineages(labels: LabelSet) -> dict[str, set[str]]:
 def _changes(before: Trained, after: Trained) -> dict[str, Change]:
     used = [key for each in (before, after) for key in each.settings if key not in each.unused]
     defaults = flat_settings(Recipe().model_dump(mode="json"))  # An older job lacks the settings that came later.
-    changes = {key: Change(*((defaults | each.settings).get(key) for each in (before, after))) for key in used}
+    settings = [each.settings if each.model.teacher else defaults | each.settings for each in (before, after)]
+    changes = {key: Change(*(each.get(key) for each in settings)) for key in used}
     for role in dict.fromkeys(file.role for each in (before, after) for file in each.model.data):
         old, new = ([file for file in each.model.data if file.role == role] for each in (before, after))
         if [file.digest for file in old] != [file.digest for file in new]:
