@@ -5,6 +5,8 @@ A test that harms a server takes `own_redis` or `own_minio`: `redis` and `minio`
 
 from contextlib import contextmanager
 
+import click
+
 from infra import servers
 
 
@@ -35,10 +37,19 @@ class Minio(Faults, servers.Minio):
     pass
 
 
+def _start(server):
+    try:
+        server.start()
+    except click.ClickException:
+        server.kill()
+        server.port = servers.free_port()  # Between choosing a port and binding it, another process may take it.
+        server.start()
+
+
 @contextmanager
 def running(server):
     try:
-        server.start()
+        _start(server)
         yield server
     finally:
         server.kill()

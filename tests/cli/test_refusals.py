@@ -95,7 +95,7 @@ def test_synonyms_without_wordnet_are_refused_with_the_cure(run, monkeypatch, tm
 
 def test_a_dry_run_shows_the_graph_and_stores_nothing(run):
     result = run(f"{TRAIN} --dev other.json --dry-run")
-    assert "8 of 8 tasks would run" in result.stdout
+    assert "6 of 6 tasks would run" in result.stdout
     store = open_store(os.environ["PCTL_STORE"])
     assert store.list("files") == store.list("jobs") == []
 

@@ -109,10 +109,10 @@ def test_a_report_never_replaces_an_input_or_a_file_of_another_kind(jobs):
     (folder / "link.html").symlink_to(folder / "train.jsonl")
     (folder / "dump" / "notes.html").write_text("mine")
     before = (folder / "train.jsonl").read_bytes()
-    assert "among the inputs" in jobs.run("report SCORE PAIR --out link.html", status=2).stderr
-    assert "among the inputs" in jobs.run("report VOTE --out dump/notes.html", status=2).stderr
+    assert "would replace it" in jobs.run("report SCORE PAIR --out link.html", status=2).stderr
+    assert "would replace it" in jobs.run("report VOTE --out dump/notes.html", status=2).stderr
     assert "ends in .html" in jobs.run("report PAIR --out train.jsonl", status=2).stderr
-    assert "could not be written" in jobs.run("report PAIR --out nowhere/page.html", status=2).stderr
+    assert "does not exist" in jobs.run("report PAIR --out nowhere/page.html", status=2).stderr
     assert ((folder / "train.jsonl").read_bytes(), (folder / "dump" / "notes.html").read_text()) == (before, "mine")
 
 
