@@ -6,6 +6,7 @@ A test that harms a server takes `own_redis` or `own_minio`: `redis` and `minio`
 from contextlib import contextmanager
 
 import click
+import psutil
 
 from infra import servers
 
@@ -21,7 +22,12 @@ class Faults:
 
     def freeze(self):
         """Connections stay open and new ones are accepted, but nothing is answered."""
-        self.process().suspend()
+        (process := self.process()).suspend()
+
+        def is_stopped():  # On a busy machine a thread may answer once more before the signal reaches it.
+            return all(psutil.Process(thread.id).status() == psutil.STATUS_STOPPED for thread in process.threads())
+
+        assert servers.wait_until(is_stopped, seconds=30)
 
     def thaw(self):
         self.process().resume()
