@@ -22,6 +22,8 @@ Score = Callable[[NDArray[np.int64], Arithmetic], Ballots]
 """Scores the rows with these numbers."""
 
 _SAMPLE = 24
+_FEW = 96
+"""Rows. Up to here, checking a fast arithmetic costs more than it saves."""
 _MEAN_ERROR = 0.002
 """The limit for the sample, with room for its being small."""
 _WRONG_SHARE = 0.006
@@ -47,7 +49,7 @@ def score_faithfully(score: Score, texts: Texts, fast: Sequence[Arithmetic], sta
     """In the first of `fast` that passes."""
     repeats = texts.repeats
     everything = np.arange(len(repeats))
-    if not fast or len(repeats) <= 2 * _SAMPLE:
+    if not fast or len(repeats) <= _FEW:
         return Outcome(score(everything, "fp32"), "fp32", len(repeats), 0.0)
     sample = np.random.default_rng(0).choice(everything, _SAMPLE, replace=False, p=repeats / repeats.sum())
     exact, rest = score(sample, "fp32"), np.setdiff1d(everything, sample)

@@ -46,7 +46,7 @@ def once(rows):
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
-@given(rows=st.integers(49, 5000), noise=st.floats(0.002, 0.2), seed=st.integers(0, 99))
+@given(rows=st.integers(97, 5000), noise=st.floats(0.002, 0.2), seed=st.integers(0, 99))
 def test_the_outcome_is_faithful_whatever_the_noise(rows, noise, seed):
     score = Arithmetics(rows, seed, int8=noise, bf16=noise / 6)
     outcome = score_faithfully(score, once(rows), ["int8", "bf16"], STAKES)
@@ -88,8 +88,8 @@ def test_a_row_that_the_fast_path_spoils_is_scored_again():
 
 
 def test_a_few_rows_are_simply_exact():
-    score = Arithmetics(48, int8=0.01)
-    assert np.array_equal(score_faithfully(score, once(48), ["int8"], STAKES).ballots, score.scores["fp32"])
+    score = Arithmetics(96, int8=0.01)
+    assert np.array_equal(score_faithfully(score, once(96), ["int8"], STAKES).ballots, score.scores["fp32"])
 
 
 def test_the_groups_of_a_model_that_backs_off_are_held_to_fp32s_too():
