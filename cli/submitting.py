@@ -66,6 +66,8 @@ def _see_through(context: Context, manner: Manner, journals: Sequence[Journal]) 
         say(note, err=True)
     for journal in journals:
         set_going(context, journal)
+    if not (manner.waits or manner.as_json):
+        return
     statuses = [_report(context, manner, journal) for journal in journals]
     if manner.waits and len(journals) > 1:
         _compare(statuses, journals)

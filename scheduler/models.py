@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 from pctl.scheduler import results
 from pctl.scheduler.journal import Journal
 from pctl.shared.errors import DamagedError, InputError
-from pctl.shared.files import Stored
 from pctl.shared.job import Job, Predictions
 from pctl.shared.model import Model
 from pctl.shared.rule import Rule
@@ -81,8 +80,10 @@ def conclude(store: Store, job: Job) -> str | None:
     model = judged(store, job, job.model)  # Even if unpublished: a job whose scores are lost is not done.
     if not job.publishes:
         return None
-    members = tuple(member.model_copy(update={"files": _made(store, member.files)}) for member in model.members)
-    rows = {role: _made(store, source) for role, source in model.rows.items()}
+    members = tuple(
+        member.model_copy(update={"files": results.resolve(store, member.files)}) for member in model.members
+    )
+    rows = {role: results.resolve(store, source) for role, source in model.rows.items()}
     return publish(store, model.model_copy(update={"members": members, "rows": rows})).reference
 
 
@@ -131,10 +132,6 @@ def judged(store: Store, job: Job, model: Model) -> Model:
         )
         reports["distillation"] = results.require(store, task.key).report | {"speed_up": slow / fast if fast else 0}
     return with_tuning(store, job, model).model_copy(update={"job": job.id, **reports})
-
-
-def _made(store: Store, source: Stored | Output) -> Stored:
-    return results.pick(source, results.require(store, source.task)) if isinstance(source, Output) else source
 
 
 def _path(reference: str) -> str:

@@ -30,7 +30,7 @@ class Tally:
 
 
 def read_table(store: Store, source: Output | Stored) -> pa.Table:
-    stored = results.pick(source, results.require(store, source.task)) if isinstance(source, Output) else source
+    stored = results.resolve(store, source)
     with TemporaryDirectory() as folder, pq.ParquetFile(files.load(store, stored, Path(folder))) as file:
         return file.read()
 

@@ -57,3 +57,8 @@ def hashes(inputs: Mapping[str, Stored]) -> dict[str, str]:
 
 def _path(key: str) -> str:
     return f"results/{key}"
+
+
+def resolve(store: Store, source: Stored | Output) -> Stored:
+    """The files that were given, or those that a finished task made."""
+    return pick(source, require(store, source.task)) if isinstance(source, Output) else source

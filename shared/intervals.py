@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pctl.shared.decisions import Hierarchy
 from pctl.shared.held_out import fingerprint
 from pctl.shared.labels import LabelSet
-from pctl.shared.metrics import given_labels
+from pctl.shared.metrics import f1_of, given_labels
 from pctl.shared.spec import Spec
 
 RESAMPLES = 2000
@@ -81,7 +81,7 @@ class Bootstrap:
 
     def estimate(self, predicted: Sets) -> Estimates:
         tallies = self._tallies(self._marks(predicted), self._weights)
-        f1, (shared, guessed, true) = _f1(tallies), tallies[:, 0]
+        f1, (shared, guessed, true) = f1_of(*tallies), tallies[:, 0]
         nodes = {
             name: NodeEstimate(
                 precision=shared[at] / (guessed[at] or 1),
@@ -129,21 +129,16 @@ class Bootstrap:
     def _overall(self, tallies: NDArray[np.float64]) -> Overall:
         shared, guessed, true = nodes = tallies.sum(axis=2)
         leaves = tallies[:, :, : len(self._labels.labels)]
-        f1 = _f1(leaves)
+        f1 = f1_of(*leaves)
         # A resample often misses a rare label. Counting that as an F1 of 0 would drag the whole interval down.
         f1 = np.where(leaves[1] + leaves[2] > 0, f1, f1[0])
         return Overall(
-            hierarchical_f1=_f1(nodes),
+            hierarchical_f1=f1_of(*nodes),
             hierarchical_precision=shared / np.maximum(guessed, 1),
             hierarchical_recall=shared / np.maximum(true, 1),
-            micro_f1=_f1(leaves.sum(axis=2)),
+            micro_f1=f1_of(*leaves.sum(axis=2)),
             macro_f1=f1.mean(axis=1),
         )
-
-
-def _f1(tallies: NDArray[np.float64]) -> NDArray[np.float64]:
-    shared, guessed, true = tallies
-    return np.asarray(2 * shared / np.maximum(guessed + true, 1))
 
 
 def _estimate(values: NDArray[np.float64]) -> Estimate:

@@ -71,6 +71,11 @@ def score(predicted: Sequence[Set[str]], gold: Sequence[Set[str]], labels: Label
     )
 
 
+def f1_of(shared: NDArray[np.float64], predicted: NDArray[np.float64], gold: ArrayLike) -> NDArray[np.float64]:
+    """For whole arrays of counts."""
+    return np.asarray(2 * shared / np.maximum(predicted + np.asarray(gold), 1))
+
+
 def pair_by_id(
     predicted: Iterable[tuple[str, frozenset[str]]],
     gold: Iterable[tuple[str, frozenset[str]]],

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pctl.shared.decisions import Hierarchy
-from pctl.shared.metrics import reported
+from pctl.shared.metrics import f1_of, reported
 from pctl.shared.rule import Rule, Tuning
 
 Floats = NDArray[np.float64]
@@ -86,8 +86,8 @@ class _Search:
             scores = np.maximum(self._scores[:, under].max(axis=1, initial=0), self._backed[:, column])
             shared[column], predicted[column] = _reaching(scores, self._truth[:, column]), _reaching(scores, None)
         if self._macro:
-            return np.asarray(_f1(shared, predicted, self._truth.sum(axis=0)[:, None]).mean(axis=0))
-        return _f1(shared.sum(axis=0), predicted.sum(axis=0), self._truth.sum())
+            return np.asarray(f1_of(shared, predicted, self._truth.sum(axis=0)[:, None]).mean(axis=0))
+        return f1_of(shared.sum(axis=0), predicted.sum(axis=0), self._truth.sum())
 
     def label_curves(self, common: float) -> list[Floats]:
         """For each label, with all the others at the common threshold."""
@@ -102,7 +102,7 @@ class _Search:
             right, added = (decided & self._truth[:, lineage]).sum(axis=1), decided.sum(axis=1)
             rest = totals - [right[is_given].sum(), added[is_given].sum(), 0]
             shared, predicted, gold = (0, 0, right.sum()) if self._macro else rest
-            curves.append(_f1(shared + _reaching(scores, right), predicted + _reaching(scores, added), gold))
+            curves.append(f1_of(shared + _reaching(scores, right), predicted + _reaching(scores, added), gold))
         return curves
 
 
@@ -110,10 +110,6 @@ def _reaching(scores: Floats, weights: NDArray[Any] | None) -> Floats:
     """For each candidate, the weight of the rows whose score is at least that."""
     bins = np.bincount(np.searchsorted(_CANDIDATES, scores, side="right"), weights, len(_CANDIDATES) + 1)
     return bins[::-1].cumsum(dtype=np.float64)[::-1][1:]
-
-
-def _f1(shared: Floats, predicted: Floats, gold: Any) -> Floats:
-    return np.asarray(2 * shared / np.maximum(predicted + gold, 1))
 
 
 def _best(curve: Floats, near: float) -> float:

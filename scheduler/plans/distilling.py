@@ -9,7 +9,7 @@ from pctl.scheduler import models, outputs
 from pctl.scheduler.plans import judging
 from pctl.scheduler.plans.bases import find_base
 from pctl.scheduler.plans.graph import Graph, numbered, printable
-from pctl.scheduler.plans.scoring import add_scoring, slices_of
+from pctl.scheduler.plans.scoring import add_scoring, add_whole_scoring, slices_of
 from pctl.scheduler.plans.training_data import Data, DataFiles, read_data
 from pctl.scheduler.recipes import assigned
 from pctl.shared.errors import InputError
@@ -105,5 +105,4 @@ def _rows(graph: Graph, teacher: Model, data: Data, settings: Distillation) -> t
 
 
 def _add_votes(graph: Graph, model: Model, rows: pa.Table, title: str) -> Source:
-    [voted] = add_scoring(graph, model, slices_of(graph, rows, len(rows)), title.replace("_", "-"))
-    return voted.shard.votes
+    return add_whole_scoring(graph, model, rows, title.replace("_", "-")).shard.votes

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pctl.scheduler.plans.graph import Graph, numbered
-from pctl.scheduler.plans.scoring import add_scoring, slices_of
+from pctl.scheduler.plans.scoring import add_whole_scoring
 from pctl.shared.files import Stored
 from pctl.shared.held_out import with_folds
 from pctl.shared.job import Predictions
@@ -38,7 +38,7 @@ def add_cross_validation(
     for fold in range(count):
         held_out, title = rows.filter(pc.field("fold") == fold).drop_columns("fold"), f"fold {fold + 1}"
         model = train_without(held_out, f", {title}")
-        [(shard, scores)] = add_scoring(graph, model, slices_of(graph, held_out, len(held_out)), title)
+        shard, scores = add_whole_scoring(graph, model, held_out, title)
         by_fold.append([shard.votes, *scores])
     files = [VOTES_FILE, *map(scores_file, range(len(model.members)))]
     inputs: dict[str, Source] = {"rows": (gold := graph.table(rows))}
@@ -52,7 +52,7 @@ def add_cross_validation(
 
 
 def add_validation(graph: Graph, model: Model, rows: pa.Table) -> Guesses:
-    [(shard, scores)] = add_scoring(graph, model, slices_of(graph, rows, len(rows)), "validation")
+    shard, scores = add_whole_scoring(graph, model, rows, "validation")
     return Guesses(graph.table(rows), shard.votes, scores)
 
 
@@ -62,7 +62,7 @@ def add_tuning(graph: Graph, rule: Rule, tuning: Tuning, guesses: Guesses) -> Ou
 
 
 def add_dev_evaluation(graph: Graph, model: Model, dev: pa.Table, tuned: Output | None) -> Predictions:
-    [(shard, scores)] = add_scoring(graph, model, slices_of(graph, dev, len(dev)), "dev")
+    shard, scores = add_whole_scoring(graph, model, dev, "dev")
     inputs = Guesses(graph.table(dev), shard.votes, scores).inputs | ({"tuned": tuned} if tuned else {})
     graph.add("evaluate", model.rule_fields, inputs, "dev")
     return Predictions(shards=(shard,), **model.rule_fields)

@@ -135,6 +135,12 @@ def add_scoring(
     return voted
 
 
+def add_whole_scoring(graph: Graph, model: Model, rows: pa.Table, title: str) -> Voted:
+    """Training rows, as one shard."""
+    [voted] = add_scoring(graph, model, slices_of(graph, rows, len(rows)), title)
+    return voted
+
+
 def label_params(rule: Rule) -> dict[str, Any]:
     """For a step that gives labels and no groups."""
     return {"labels": rule.labels.names, "threshold": rule.label_thresholds if rule.thresholds else rule.threshold}
