@@ -1,9 +1,6 @@
 # Each target sets up whatever it needs. `make` alone lists them.
 
 PYTHON ?= python3
-# On Linux, PyPI's torch brings several gigabytes of CUDA. Without a GPU, TORCH_INDEX=https://download.pytorch.org/whl/cpu
-# saves that download.
-TORCH_INDEX ?=
 
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
@@ -58,13 +55,13 @@ chromium:
 	@sh infra/install-chromium.sh
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
-		|| { echo "pctl needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
+		|| { echo "pctl needs Python 3.15 or later. Name one: make PYTHON=python3.15 $(MAKECMDGOALS)" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
-# torch goes first and alone, so that nothing else chooses its build.
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP_INSTALL) --no-deps $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
+		|| { echo ".venv was made with an older Python. Delete it, and run this again." >&2; exit 1; }
 	$(PIP_INSTALL) --editable .
 	@touch $@
 

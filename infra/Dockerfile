@@ -1,25 +1,18 @@
 # A worker. From the repository's root:
 #   docker build -f infra/Dockerfile -t pctl .
-#   docker build -f infra/Dockerfile -t pctl-gpu --build-arg DEVICE=gpu .
 # torch's wheels carry CUDA, so a GPU host needs only NVIDIA's driver and container toolkit.
-FROM python:3.12-slim-bookworm
+FROM python:3.15-slim
 
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1
 
-# Triton compiles its kernels' launchers at run time, and pycld2 has no wheel for Arm.
+# Triton compiles its kernels' launchers at run time, and pycld2 is compiled when it is installed.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ wordnet-base \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/pctl
 COPY constraints.txt .
-ARG DEVICE=cpu
-RUN case "$DEVICE" in \
-        cpu) pip install --constraint constraints.txt --no-deps --index-url https://download.pytorch.org/whl/cpu torch ;; \
-        gpu) ;; \
-        *) echo "DEVICE must be cpu or gpu." >&2; exit 1 ;; \
-    esac \
-    && pip install --constraint constraints.txt torch
+RUN pip install --constraint constraints.txt torch
 
 COPY . .
 RUN pip install --constraint constraints.txt .

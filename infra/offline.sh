@@ -26,7 +26,7 @@ run() {
     outer='import site; print(*site.getsitepackages(), sep="\n")'
     "$python" -c "$outer" >"$("$env/bin/python" -c "$packages")/machine.pth"
     "$env/bin/python" -m pip install --quiet --no-index --no-deps --no-build-isolation --no-compile --ignore-installed \
-        .whl/*.whl --editable .
+        --ignore-requires-python .whl/*.whl --editable .
     HF_HUB_OFFLINE=1 "$env/bin/python" "$@"
 }
 

@@ -168,7 +168,7 @@ class Minio(Server):
             "AWS_DEFAULT_REGION": self.region,
         }
 
-    def client(self) -> "S3Client":
+    def client(self) -> S3Client:
         config = Config(connect_timeout=5, read_timeout=5, retries={"total_max_attempts": 1}, proxies={})
         session = boto3.Session(self.user, self.password, region_name=self.region)
         return session.client("s3", endpoint_url=self.url, config=config)

@@ -144,7 +144,7 @@ class OpenJobs:
             return journal.refresh()
         try:
             return self._journals.setdefault(job_id, Journal.open(self._store, job_id))
-        except (InputError, DamagedError):  # Not written yet, removed, or a later version's.
+        except InputError, DamagedError:  # Not written yet, removed, or a later version's.
             return None
 
     def all(self) -> list[Journal]:

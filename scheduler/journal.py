@@ -59,7 +59,7 @@ class Journal:
         self._lock = threading.RLock()
 
     @classmethod
-    def open(cls, store: Store, job_id: str) -> "Journal":
+    def open(cls, store: Store, job_id: str) -> Journal:
         job = store.read(f"jobs/{job_id}", Job)
         if not job:
             raise InputError(f"There is no job {job_id!r} in {store.url}. `pctl status` lists the jobs.")
@@ -70,7 +70,7 @@ class Journal:
         """Whether this version of pctl can run all that is left. It can build on another version's results."""
         return all(map(self.is_done, self._foreign))
 
-    def refresh(self) -> "Journal":
+    def refresh(self) -> Journal:
         with self._lock:
             after = f"{self.round.number:04}.{self._settled:08}"
             for entry in self.store.list(f"journals/{self.job.id}", after):

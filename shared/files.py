@@ -37,7 +37,7 @@ class Stored(Spec):
     def digest(self) -> str:
         return digest(canonical(self.files))
 
-    def only(self, name: str) -> "Stored":
+    def only(self, name: str) -> Stored:
         return Stored(owner=self.owner, files={name: self.files[name]}, name=name)
 
 
@@ -55,7 +55,7 @@ def describe(paths: Mapping[str, Path], owner: str | None = None) -> Stored:
     return Stored(owner=owner or digest(canonical(files))[:32], files=files)
 
 
-def save(store: "Store", paths: Mapping[str, Path], owner: str | None = None) -> Stored:
+def save(store: Store, paths: Mapping[str, Path], owner: str | None = None) -> Stored:
     """Upload the files. A key holds its content's hash, so writing over it can only mend it."""
     stored = describe(paths, owner)
     for name, path in paths.items():
@@ -63,7 +63,7 @@ def save(store: "Store", paths: Mapping[str, Path], owner: str | None = None) ->
     return stored
 
 
-def load(store: "Store", stored: Stored, folder: Path) -> Path:
+def load(store: Store, stored: Stored, folder: Path) -> Path:
     """Download into `folder`, and give the path of what is meant."""
     for name, expected in stored.files.items():
         path = folder / name

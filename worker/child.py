@@ -72,7 +72,7 @@ def carry_out(order: Order, settings: Settings, events: Events) -> None:
         events.send("failed", cause=f"{type(error).__name__}: {error}", retryable=True)
 
 
-def read_orders(orders: "queue.SimpleQueue[str]") -> None:
+def read_orders(orders: queue.SimpleQueue[str]) -> None:
     # Unbuffered, because a library that forks or exits takes the lock of sys.stdin.
     pending = b""
     while chunk := os.read(0, 1 << 16):

@@ -84,7 +84,7 @@ def learning_rates(settings: Training, rows: int) -> list[float]:
     return [settings.learning_rate * share for share in shares]
 
 
-def _finish(run: "_Run", work: Work) -> None:
+def _finish(run: _Run, work: Work) -> None:
     looked, saved = -math.inf, time.monotonic()
     for rows in run.batches():
         run.update(rows)

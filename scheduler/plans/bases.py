@@ -73,7 +73,7 @@ def model_files(folder: Path) -> dict[str, Path]:
 def read_config(path: Path, name: str) -> dict[str, Any]:
     try:
         config = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         config = None
     if not isinstance(config, dict) or "model_type" not in config:
         raise InputError(f"{name} is not a transformers model: it has no config.json that names a model_type.")

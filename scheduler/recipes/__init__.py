@@ -70,7 +70,7 @@ class Recipe(Spec):
     def tunes_on_validation(self) -> bool:
         return self.thresholds.tune != "off" and not self.folds
 
-    def with_members(self, bases: Sequence[str], seeds: Sequence[int]) -> "Recipe":
+    def with_members(self, bases: Sequence[str], seeds: Sequence[int]) -> Recipe:
         """Once either is given, every base runs under every seed."""
         if not bases and not seeds:
             return self

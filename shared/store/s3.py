@@ -130,8 +130,8 @@ class S3Store(Store):
             self._download(key, path)
         return copy
 
-    def _objects(self, prefix: str, after: str) -> Iterable["ObjectTypeDef"]:
-        def pages() -> Iterable["ObjectTypeDef"]:
+    def _objects(self, prefix: str, after: str) -> Iterable[ObjectTypeDef]:
+        def pages() -> Iterable[ObjectTypeDef]:
             found = []
             paginator = self._s3.get_paginator("list_objects_v2")
             for page in paginator.paginate(Bucket=self._bucket, Prefix=prefix, StartAfter=after):

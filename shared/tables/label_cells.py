@@ -115,7 +115,7 @@ def _listed(cell: str) -> list[Any]:
     try:
         if isinstance(items := json.loads(cell), list):
             return items
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     if _QUOTED.sub("", cell[1:-1]).strip(", \r\n"):
         return [cell[1:-1]]

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from pctl.worker.predictor import Predictor
 
 
-def load(model: str, *, store: str | None = None, precision: "Precision" = "auto") -> "Predictor":
+def load(model: str, *, store: str | None = None, precision: Precision = "auto") -> Predictor:
     """Load `NAME` or `NAME@VERSION` from `store`, by default that of PCTL_STORE.
 
     >>> [prediction] = load("memes").predict(["Only a fool would trust them"])

@@ -9,6 +9,7 @@ import uuid
 from collections import Counter
 from contextlib import ExitStack
 from functools import cache, partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +72,9 @@ def _many(contest):
         "The command with `--precision bf16`": partial(contest.command, bench.local, "vote", "bf16"),
         ON_CLUSTER: contest.on_cluster,
     }
+    if not find_spec("onnxruntime"):
+        print("ONNX Runtime is left out, because it is not installed. It has no build for Python 3.15 yet.")
+        contenders = {name: contender for name, contender in contenders.items() if not name.startswith("ONNX")}
     if any(MemberCard.read(member).settings.get("pooling") == "tokens" for member in contest.members):
         del contenders["`transformers.pipeline`"]  # It has no task that pools tokens.
     entries = contest.enter(contenders)

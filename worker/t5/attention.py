@@ -37,7 +37,7 @@ class Layout:
     bias: torch.Tensor
 
     @classmethod
-    def of(cls, queries: Numbers, keys: Numbers, sees: NDArray[np.bool_], bias: torch.Tensor) -> "Layout":
+    def of(cls, queries: Numbers, keys: Numbers, sees: NDArray[np.bool_], bias: torch.Tensor) -> Layout:
         """`sees` is lines by queries by keys, and `bias` lines by heads by queries by keys. Both may broadcast."""
         real = np.flatnonzero(queries != PADDING)
         slots = real[queries.ravel()[real].argsort()]

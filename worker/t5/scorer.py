@@ -27,7 +27,7 @@ _BATCH_TOKENS = {"cpu": 4096, "cuda": 16384}
 """Of the encoder, padding included."""
 
 
-def load(folder: Path, card: MemberCard, *, base: Pretrained | None, precision: Precision, llm: Llm | None) -> "T5":
+def load(folder: Path, card: MemberCard, *, base: Pretrained | None, precision: Precision, llm: Llm | None) -> T5:
     if base is None:
         raise StepError("A T5 member holds only adapters, and the base that it was trained on was not given.")
     own, hardware = T5Card.of(card), Hardware.choose(precision)
