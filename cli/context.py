@@ -9,6 +9,8 @@ import click
 
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store, open_store
+lazy from pctl.scheduler import jobs
+lazy from pctl.scheduler.registry import models
 
 
 class Context:
@@ -52,14 +54,10 @@ def completing(names: Callable[[Store], list[str]]) -> Callable[[click.Context, 
 
 
 def _job_ids(store: Store) -> list[str]:
-    from pctl.scheduler import jobs
-
     return jobs.all_ids(store)
 
 
 def _model_names(store: Store) -> list[str]:
-    from pctl.scheduler import models
-
     return sorted({reference.partition("@")[0] for reference in models.references(store)})
 
 

@@ -8,10 +8,10 @@ from rich.table import Table
 
 from pctl.cli.context import example, json_option, labels_option
 from pctl.cli.terminal import console, print_json, table
-from pctl.shared import metrics
 from pctl.shared.errors import InputError
-from pctl.shared.intervals import Bootstrap, Estimate, NodeEstimate
-from pctl.shared.label_file import chosen_labels
+from pctl.shared.labels.label_file import chosen_labels
+from pctl.shared.stats import metrics
+from pctl.shared.stats.intervals import Bootstrap, Estimate, NodeEstimate
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
 from pctl.shared.tables.labelled import read_label_sets

@@ -12,20 +12,20 @@ from pctl.cli.terminal import plain, say
 from pctl.shared.errors import InputError, PctlError
 
 _MODULES = {
-    "submit": "submit",
-    "status": "status",
-    "logs": "logs",
-    "wait": "control",
-    "cancel": "control",
-    "retry": "control",
-    "results": "results",
-    "report": "report",
+    "submit": "submit.group",
+    "status": "jobs.status",
+    "logs": "jobs.logs",
+    "wait": "jobs.wait",
+    "cancel": "jobs.cancel",
+    "retry": "jobs.retry",
+    "results": "jobs.results",
+    "report": "jobs.report",
     "evaluate": "evaluate",
     "predict": "predict",
     "models": "models",
-    "worker": "cluster",
-    "doctor": "cluster",
-    "gc": "cluster",
+    "worker": "cluster.worker",
+    "doctor": "cluster.doctor",
+    "gc": "cluster.gc",
 }
 
 

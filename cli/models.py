@@ -12,10 +12,12 @@ from pctl.cli import context as shared
 from pctl.cli import views
 from pctl.cli.context import Context, example, json_option, model_argument, pass_context
 from pctl.cli.terminal import confirm, console, print_json, say, table
-from pctl.scheduler import models as registry
 from pctl.scheduler.locks import holding
-from pctl.shared.member import Reads
-from pctl.shared.model import Model
+from pctl.scheduler.registry import models as registry
+from pctl.shared.records.member import Reads
+from pctl.shared.records.model import Model
+lazy from pctl.scheduler.registry.exchange import export_model, import_model
+lazy from pctl.shared.labels.label_file import chosen_labels
 
 
 @click.group(epilog=example("pctl models show memes"))
@@ -54,8 +56,6 @@ def show(context: Context, reference: str, as_json: bool) -> None:
 @pass_context
 def export(context: Context, reference: str, folder: Path) -> None:
     """Write a transformers or peft folder for each member, and a model card."""
-    from pctl.scheduler.exchange import export_model
-
     export_model(context.store, model := registry.find(context.store, reference), folder)
     say(f"Wrote {model.reference} to {folder}.")
 
@@ -76,9 +76,6 @@ def import_(
     reads: Reads | None,
 ) -> None:
     """Take in an exported model, or multi-label transformers classifiers as the members of a vote."""
-    from pctl.scheduler.exchange import import_model
-    from pctl.shared.label_file import chosen_labels
-
     labels = chosen_labels(label_file) if label_file else None
     with TemporaryDirectory() as scratch, holding(context.store, context.settings, "submit"):
         model = import_model(context.store, folders, registry.check_name(name), labels, Path(scratch))

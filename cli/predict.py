@@ -9,10 +9,11 @@ import click
 from pctl.cli import context as shared
 from pctl.cli.context import Context, example, pass_context
 from pctl.cli.terminal import print_json, say
-from pctl.scheduler import models
+from pctl.scheduler.registry import models
 from pctl.shared.errors import InputError
-from pctl.shared.member import Precision, Reads
+from pctl.shared.records.member import Precision, Reads
 from pctl.shared.settings import QUIET_LIBRARIES
+lazy from pctl.worker.predictor import Predictor  # The model libraries read QUIET_LIBRARIES as they load.
 
 _WHY_NOT = {
     "ok": "No label applies.",
@@ -51,8 +52,6 @@ def predict(
         raise InputError("Give a text to label, or pipe in some lines.")
     texts = texts or [line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer.read().splitlines()]
     os.environ.update(QUIET_LIBRARIES | dict(os.environ))
-    from pctl.worker.predictor import Predictor
-
     predictions = Predictor(context.store, context.settings, model, precision).predict(
         texts, threshold=threshold, back_off=back_off, reads=reads
     )

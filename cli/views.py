@@ -11,9 +11,9 @@ from rich.text import Text
 
 from pctl.cli.terminal import duration, plain, table
 from pctl.scheduler.jobs import Summary
-from pctl.scheduler.slots import Presence
+from pctl.scheduler.slots import WorkerInfo
 from pctl.scheduler.status import JobStatus, TaskStatus
-from pctl.shared.model import LEAK_NOTE, Model
+from pctl.shared.records.model import LEAK_NOTE, Model
 
 _MOST_TASKS = 30
 _MEASURES = (">Hierarchical F1", ">Micro F1", ">Macro F1")
@@ -80,7 +80,7 @@ def name_of(task: TaskStatus) -> str:
     return f"{task.step} ({task.title})" if task.title else task.step
 
 
-def workers_view(workers: Iterable[Presence]) -> Table:
+def workers_view(workers: Iterable[WorkerInfo]) -> Table:
     return table(["Worker", "Queues", "~Device"], [(each.name, ",".join(each.queues), each.device) for each in workers])
 
 

@@ -14,7 +14,7 @@ x-s3: &s3
   AWS_SECRET_ACCESS_KEY: &minio-password ${MINIO_PASSWORD:?set it in infra/.env, as the top of compose.yaml shows}
   AWS_DEFAULT_REGION: us-east-1
 
-x-build:
+x-build: &build
   context: ..
   dockerfile: infra/Dockerfile
 

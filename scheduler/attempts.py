@@ -9,18 +9,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from pctl.shared.errors import DamagedError
+from pctl.shared.records.spec import Spec
+from pctl.shared.records.tasks import Result
 from pctl.shared.settings import Settings
-from pctl.shared.spec import Spec
 from pctl.shared.store import Store
-from pctl.shared.tasks import Result
 
 MAX_FAILURES = 3
 
 
 class Claim(Spec):
     worker: str
-    allowance: str
+    retry_budget: str = Field(validation_alias="allowance", serialization_alias="allowance")
     """Failures count against the job and its latest submit or retry, so they poison no later job."""
     token: str
 
@@ -53,7 +55,7 @@ class Exhausted(NamedTuple):
 
 
 def claim(
-    store: Store, settings: Settings, key: str, worker: str, allowance: str, peers: Callable[[], set[str]]
+    store: Store, settings: Settings, key: str, worker: str, retry_budget: str, peers: Callable[[], set[str]]
 ) -> int | Exhausted | None:
     """The number of the attempt that is now this worker's, or None if the task is for another.
 
@@ -61,20 +63,20 @@ def claim(
     is always the idle one: it must leave what it has failed at to those that have not.
     """
     last, is_open = _latest(store, key)
-    if is_open and not _bury_if_silent(store, settings, key, last):
+    if is_open and not _expire_if_silent(store, settings, key, last):
         return None
-    failures = _failures(store, key, last, allowance)
+    failures = _failures(store, key, last, retry_budget)
     if exhausted := _verdict(failures, last):
         return exhausted
     failed = {name for name, _ in failures}
     if worker in failed and peers() - failed:
         return None
-    mine = Claim(worker=worker, allowance=allowance, token=uuid.uuid4().hex)
+    mine = Claim(worker=worker, retry_budget=retry_budget, token=uuid.uuid4().hex)
     return last + 1 if store.create(_path(key, last + 1, "claim"), mine.encode()) else None
 
 
-def is_exhausted(store: Store, key: str, last: int, allowance: str) -> bool:
-    return _verdict(_failures(store, key, last, allowance), last) is not None
+def is_exhausted(store: Store, key: str, last: int, retry_budget: str) -> bool:
+    return _verdict(_failures(store, key, last, retry_budget), last) is not None
 
 
 def rest_seconds(settings: Settings, failures_in_a_row: int) -> float:
@@ -119,12 +121,12 @@ def read_log(store: Store, key: str, number: int) -> str:
     return (store.get(_path(key, number, "log")) or b"").decode()
 
 
-def _failures(store: Store, key: str, last: int, allowance: str) -> list[tuple[str, End]]:
+def _failures(store: Store, key: str, last: int, retry_budget: str) -> list[tuple[str, End]]:
     """The failed attempts that count against the allowance, each with its worker."""
     failures = []
     for number in range(1, last + 1):
         claimed, ended = store.read(_path(key, number, "claim"), Claim), ending(store, key, number)
-        if claimed and claimed.allowance == allowance and ended and ended.outcome == "failed":
+        if claimed and claimed.retry_budget == retry_budget and ended and ended.outcome == "failed":
             failures.append((claimed.worker, ended))
     return failures
 
@@ -142,7 +144,7 @@ def _latest(store: Store, key: str) -> tuple[int, bool]:
     return last, last > 0 and f"{last:04}.end" not in names
 
 
-def _bury_if_silent(store: Store, settings: Settings, key: str, number: int) -> bool:
+def _expire_if_silent(store: Store, settings: Settings, key: str, number: int) -> bool:
     def is_silent() -> bool:
         claimed = max((entry.modified for entry in store.list(f"attempts/{key}")), default=0.0)
         return claimed < store.now() - settings.silence and key not in running(store, settings)

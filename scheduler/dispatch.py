@@ -6,6 +6,8 @@ from pctl.scheduler import jobs
 from pctl.scheduler.journal import Journal
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
+lazy from pctl.scheduler.broker import BrokerDispatch
+lazy from pctl.scheduler.local import LocalDispatch
 
 
 class Dispatch(Protocol):
@@ -15,11 +17,7 @@ class Dispatch(Protocol):
 
 def dispatch_for(store: Store, settings: Settings) -> Dispatch:
     if settings.broker:
-        from pctl.scheduler.broker import BrokerDispatch
-
         return BrokerDispatch(store, settings)
-    from pctl.scheduler.local import LocalDispatch
-
     return LocalDispatch(store, settings)
 
 

@@ -4,10 +4,11 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from pctl.scheduler import jobs, models
-from pctl.shared.files import Stored
-from pctl.shared.job import Job
-from pctl.shared.model import Model
+from pctl.scheduler import jobs
+from pctl.scheduler.registry import models
+from pctl.shared.records.files import Stored
+from pctl.shared.records.job import Job
+from pctl.shared.records.model import Model
 from pctl.shared.store import Store
 
 _DAY = 86_400

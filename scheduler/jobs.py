@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 
-from pctl.scheduler import models, results
+from pctl.scheduler import task_results
 from pctl.scheduler.journal import Ending, Journal, Mark, Round
 from pctl.scheduler.locks import holding
+from pctl.scheduler.registry import models
 from pctl.shared.errors import DamagedError, InputError
-from pctl.shared.job import Job, JobKind, State
+from pctl.shared.records.job import Job, JobKind, State
+from pctl.shared.records.spec import Spec
+from pctl.shared.records.tasks import Result
 from pctl.shared.settings import Settings
-from pctl.shared.spec import Spec
 from pctl.shared.store import Store
-from pctl.shared.tasks import Result
 
 
 class Summary(Spec):
@@ -48,8 +49,8 @@ def repair(journal: Journal, settings: Settings, current: Round, damaged: Iterab
     """Void the results of the tasks whose files are damaged, and look again at what the job has left to do."""
     with holding(journal.store, settings, "submit"):
         for key in damaged:
-            results.void(journal.store, key)
-        _begin(journal, current.number + 1, local=current.local, allowance=current.allowance)
+            task_results.void(journal.store, key)
+        _begin(journal, current.number + 1, local=current.local, retry_budget=current.retry_budget)
     if (ending := journal.ending_of(current.number)) and ending.state == "cancelled":
         cancel(journal)
 
@@ -83,9 +84,9 @@ def survey(store: Store, job: Job) -> dict[int, Mark]:
         while wave := [task for task in waiting if task.needs <= good.keys()]:
             waiting = [task for task in waiting if not task.needs <= good.keys()]
             for task, result in zip(
-                wave, pool.map(partial(results.find, store), [task.key for task in wave]), strict=True
+                wave, pool.map(partial(task_results.find, store), [task.key for task in wave]), strict=True
             ):
-                if result and result.inputs == results.hashes(results.made_inputs(task, good)):
+                if result and result.inputs == task_results.hashes(task_results.made_inputs(task, good)):
                     good[task.key] = result
     return {index: mark_for(good[task.key], job) for index, task in enumerate(job.tasks) if task.key in good}
 
@@ -153,10 +154,10 @@ class OpenJobs:
         return list(journals.values())
 
 
-def _begin(journal: Journal, number: int, *, local: bool, allowance: str | None = None) -> None:
+def _begin(journal: Journal, number: int, *, local: bool, retry_budget: str | None = None) -> None:
     found = survey(journal.store, journal.job)
     journal.store.put(f"open/{journal.job.id}.{number:04}", b"")  # First, so that no round goes unseen.
-    journal.begin(Round(number=number, allowance=allowance or uuid.uuid4().hex, local=local, found=found))
+    journal.begin(Round(number=number, retry_budget=retry_budget or uuid.uuid4().hex, local=local, found=found))
     journal.refresh()
 
 

@@ -13,9 +13,11 @@ import threading
 from collections.abc import Container
 from typing import Literal, NamedTuple, cast
 
+from pydantic import Field
+
 from pctl.shared.errors import InputError
-from pctl.shared.job import Job, State
-from pctl.shared.spec import Spec
+from pctl.shared.records.job import Job, State
+from pctl.shared.records.spec import Spec
 from pctl.shared.store import Store
 
 LOOKAHEAD = 1000
@@ -32,7 +34,7 @@ class Mark(NamedTuple):
 
 class Round(Spec):
     number: int
-    allowance: str
+    retry_budget: str = Field(validation_alias="allowance", serialization_alias="allowance")
     local: bool
     """Whether it was started with no broker, so that local workers should take it."""
     found: dict[int, Mark]
@@ -48,7 +50,7 @@ class Journal:
 
     def __init__(self, store: Store, job: Job) -> None:
         self.store, self.job = store, job
-        self.round = Round(number=0, allowance="", local=False, found={})
+        self.round = Round(number=0, retry_budget="", local=False, found={})
         self.ending: Ending | None = None
         self.marks: dict[int, Mark] = {}
         self._foreign = [index for index, task in enumerate(job.tasks) if not task.is_known]

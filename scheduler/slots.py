@@ -6,11 +6,11 @@ import sys
 from collections.abc import Collection
 
 from pctl.shared import machine
+from pctl.shared.records.spec import Spec
+from pctl.shared.records.tasks import Task
 from pctl.shared.settings import QUIET_LIBRARIES, Settings
-from pctl.shared.spec import Spec
 from pctl.shared.steps import QUEUES, STEPS, Queue
 from pctl.shared.store import Store
-from pctl.shared.tasks import Task
 
 
 class Slot(Spec):
@@ -20,7 +20,7 @@ class Slot(Spec):
     threads: int
 
     def command(self, *flags: str) -> list[str]:
-        return [sys.executable, "-P", "-m", "pctl.worker.serve", self.model_dump_json(), *flags]
+        return [sys.executable, "-P", "-m", "pctl.worker.runtime.serve", self.model_dump_json(), *flags]
 
     def step_environment(self, settings: Settings) -> dict[str, str]:
         defaults = QUIET_LIBRARIES | {"OMP_NUM_THREADS": str(self.threads)}
@@ -33,7 +33,7 @@ def worker_environment(settings: Settings) -> dict[str, str]:
     return inherited | {"PCTL_STORE": settings.store, "PCTL_CACHE": str(settings.cache)}
 
 
-class Presence(Spec):
+class WorkerInfo(Spec):
     """What a living worker says of itself in the store."""
 
     name: str
@@ -63,21 +63,21 @@ def step_versions() -> dict[str, int]:
     return {name: step.version for name, step in STEPS.items()}
 
 
-def presence(slot: Slot) -> Presence:
+def worker_info(slot: Slot) -> WorkerInfo:
     host = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in socket.gethostname())
-    return Presence(
+    return WorkerInfo(
         name=f"{host.strip('-') or 'host'}.{os.getpid()}", queues=slot.queues, device=slot.device, steps=step_versions()
     )
 
 
-def announce(store: Store, worker: Presence) -> None:
+def announce(store: Store, worker: WorkerInfo) -> None:
     store.put(f"workers/{worker.name}", worker.encode())
 
 
-def withdraw(store: Store, worker: Presence) -> None:
+def withdraw(store: Store, worker: WorkerInfo) -> None:
     store.delete(f"workers/{worker.name}")
 
 
-def living_workers(store: Store, settings: Settings) -> list[Presence]:
+def living_workers(store: Store, settings: Settings) -> list[WorkerInfo]:
     entries = [entry for entry in store.list("workers") if entry.modified > store.now() - settings.silence]
-    return [worker for entry in entries if (worker := store.read(f"workers/{entry.name}", Presence))]
+    return [worker for entry in entries if (worker := store.read(f"workers/{entry.name}", WorkerInfo))]

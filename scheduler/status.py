@@ -8,10 +8,10 @@ from statistics import fmean
 from pctl.scheduler import attempts, jobs, slots
 from pctl.scheduler.attempts import Beat
 from pctl.scheduler.journal import Journal, Mark
-from pctl.shared.job import State
+from pctl.shared.records.job import State
+from pctl.shared.records.tasks import Task
 from pctl.shared.settings import Settings
 from pctl.shared.steps import Queue
-from pctl.shared.tasks import Task
 
 _MOST_CAUSES = 50  # Each costs a request. `pctl logs` has them all.
 

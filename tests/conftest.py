@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pctl.shared.store import open_store
-
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 # Before torch is imported. Tests run side by side, and torch processes that each take every core slow down tenfold.
@@ -92,6 +90,8 @@ def real_data():
 
 @pytest.fixture(params=["folder", "s3"])
 def store(request, tmp_path):
+    from pctl.shared.store import open_store  # It needs Python 3.15, and the GPU tests also run on 3.12.
+
     return open_store(request.getfixturevalue("s3_url") if request.param == "s3" else str(tmp_path / "store"))
 
 

@@ -134,7 +134,7 @@ def step_processes(pid):
     found = []
     for process in family(pid):
         with suppress(psutil.Error):
-            found += [process] if "pctl.worker.child" in process.cmdline() else []
+            found += [process] if "pctl.worker.runtime.child" in process.cmdline() else []
     return found
 
 

@@ -6,21 +6,21 @@ from typing import cast
 
 import numpy as np
 
-from pctl.shared.decisions import Hierarchy
 from pctl.shared.errors import InputError
-from pctl.shared.files import Stored
-from pctl.shared.member import Precision, Reads
-from pctl.shared.metrics import reported
-from pctl.shared.model import Member, Model
-from pctl.shared.params.scoring import panels
+from pctl.shared.labels.hierarchy import Hierarchy
+from pctl.shared.params.scoring import member_groups
+from pctl.shared.records.files import Stored
+from pctl.shared.records.member import Precision, Reads
+from pctl.shared.records.model import Member, Model
 from pctl.shared.settings import Settings
+from pctl.shared.stats.metrics import reported
+from pctl.shared.stats.voting import screened, soft_vote
 from pctl.shared.store import Store
 from pctl.shared.tables import limits
 from pctl.shared.tables.cells import as_string, clean_text
 from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
-from pctl.shared.voting import screened, soft_vote
-from pctl.worker.cache import Cache
-from pctl.worker.members import Voters, load_voters
+from pctl.worker.models.members import Voters, load_voters
+from pctl.worker.runtime.cache import Cache
 from pctl.worker.work import no_progress
 
 
@@ -41,9 +41,9 @@ class Predictor:
         self._hierarchy = Hierarchy(model.labels)
         cache = Cache(store, settings)
         self._precision = precision
-        self._panels = [
-            _open([model.members[place] for place in panel.places], cache, settings, precision)
-            for panel in panels(model, precision)
+        self._groups = [
+            _open([model.members[place] for place in group.places], cache, settings, precision)
+            for group in member_groups(model, precision)
         ]
         cache.trim()
 
@@ -64,11 +64,11 @@ class Predictor:
         statuses = screened(cleaned, [OK if text else EMPTY for text in cleaned], reads or self.model.reads)
         readable = [text for text, status in zip(cleaned, statuses, strict=True) if status == OK]
         rule, names = self.model.overridden(threshold, back_off), self.model.labels.names
-        ballots, weights = [], []
-        for voters, (places, stakes) in zip(self._panels, panels(rule, self._precision), strict=True):
-            ballots += voters.score(readable, stakes, no_progress).ballots
+        by_member, weights = [], []
+        for voters, (places, vote_settings) in zip(self._groups, member_groups(rule, self._precision), strict=True):
+            by_member += voters.score(readable, vote_settings, no_progress).by_member
             weights += [rule.members[place].weight for place in places]
-        votes = reported(soft_vote(ballots, weights))
+        votes = reported(soft_vote(by_member, weights))
         given = self._hierarchy.names(votes, rule.node_thresholds)
         voted = zip(votes, given, strict=True)
         predictions = []
@@ -84,7 +84,7 @@ class Predictor:
         return predictions
 
 
-def _open(panel: Sequence[Member], cache: Cache, settings: Settings, precision: Precision) -> Voters:
-    folders = [cache.fetch(cast(Stored, member.files)) for member in panel]
-    base = cache.pretrained(panel[0].base) if panel[0].base else None
-    return load_voters(folders, base=base, precision=precision, llm=settings.llm, shelf=cache)
+def _open(group: Sequence[Member], cache: Cache, settings: Settings, precision: Precision) -> Voters:
+    folders = [cache.fetch(cast(Stored, member.files)) for member in group]
+    base = cache.pretrained(group[0].base) if group[0].base else None
+    return load_voters(folders, base=base, precision=precision, llm=settings.llm, model_cache=cache)

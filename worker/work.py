@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pctl.shared.settings import Llm
-from pctl.worker.shelf import Shelf
+from pctl.worker.model_cache import ModelCache
 
 Report = dict[str, Any]
 """A few figures about a finished task, as JSON. A `counts` entry of names and whole numbers is shown to the user."""
@@ -37,12 +37,12 @@ class Work:
     """An empty folder. What the step leaves there is the task's result."""
     base: Pretrained | None = None
     llm: Llm | None = None
-    shelf: Shelf | None = None
+    model_cache: ModelCache | None = None
     """For what is slow to derive from the inputs, and worth keeping on this machine."""
     progress: Progress = no_progress
-    kept: Mapping[str, Path] = field(default_factory=dict)
+    checkpoints: Mapping[str, Path] = field(default_factory=dict)
     """By name, the latest files that earlier attempts at this task gave to `keep`."""
-    keep: Callable[[Path], None] = lambda path: None
+    save_checkpoint: Callable[[Path], None] = lambda path: None
     """Move a file into the store under its name, to outlive this attempt: a checkpoint, or a reply that was paid for.
 
     It returns at once, takes the file away, and may be called from any thread.

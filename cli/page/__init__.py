@@ -7,16 +7,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from pctl.cli.terminal import plain
-from pctl.scheduler.report import Section
-from pctl.shared.intervals import RESAMPLES
-from pctl.shared.model import LEAK_NOTE
+from pctl.scheduler.outputs.report import Section
+from pctl.shared.records.model import LEAK_NOTE
+from pctl.shared.stats.intervals import RESAMPLES
+lazy from pctl.cli.page import charts
 
 HEADLINE = {"hierarchical_f1": "Hierarchical F1", "micro_f1": "Micro F1", "macro_f1": "Macro F1"}
 
 
 def render(sections: Sequence[Section]) -> str:
-    from pctl.cli.page import charts  # matplotlib is slow to load, and `pctl --help` imports every command.
-
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,

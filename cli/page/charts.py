@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import Bbox
 
-from pctl.scheduler.report.evaluation import THRESHOLDS, Evaluation, base_of
+from pctl.scheduler.outputs.report.evaluation import THRESHOLDS, Evaluation, base_of
 
 COLOURS = 6
 # matplotlib knows no CSS variables. It draws in these stand-ins, which are replaced afterwards.

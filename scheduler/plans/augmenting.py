@@ -6,17 +6,17 @@ from pathlib import Path
 import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, numbered
-from pctl.scheduler.plans.scoring import add_scoring, label_params, slices_of
+from pctl.scheduler.plans.scoring import add_scoring, label_params, shards_of
 from pctl.scheduler.recipes import Recipe, assigned
 from pctl.shared.errors import InputError
-from pctl.shared.job import Job
-from pctl.shared.labels import LabelSet
-from pctl.shared.model import Model
+from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.params.augment import Paraphrase, Synonyms, paraphrase_params, rare_rows
+from pctl.shared.records.job import Job
+from pctl.shared.records.model import Model
+from pctl.shared.records.tasks import Output, Source
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_training, read_unlabelled
 from pctl.shared.tables.schemas import ROWS_FILE
-from pctl.shared.tasks import Output, Source
 from pctl.shared.wordnet import find_wordnet
 
 _PARAPHRASE_ROWS = 250  # Enough to keep an endpoint busy, and few enough to share among workers.
@@ -71,7 +71,7 @@ def add_pseudo_labels(graph: Graph, rows: pa.Table, model: Model, title: str = "
             f"{title}, part {number}",
             ROWS_FILE,
         )
-        for number, (shard, _) in enumerate(add_scoring(graph, model, slices_of(graph, rows), title), 1)
+        for number, (shard, _) in enumerate(add_scoring(graph, model, shards_of(graph, rows), title), 1)
     ]
 
 

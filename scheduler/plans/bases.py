@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy from huggingface_hub import errors, hf_hub_download
+
 from pctl.scheduler.plans.graph import Graph
 from pctl.shared.errors import InputError, UnavailableError
-from pctl.shared.files import Stored
-from pctl.shared.member import Kind
-from pctl.shared.tasks import HubModel
+from pctl.shared.records.files import Stored
+from pctl.shared.records.member import Kind
+from pctl.shared.records.tasks import HubModel
 
 _MODEL_FILES = (
     "*.safetensors",
@@ -45,8 +47,6 @@ def find_base(name: str) -> Base:
         if not any(folder.glob("*.safetensors")):
             raise InputError(f"The model folder {name} has no safetensors weights. Save it with `save_pretrained`.")
         return Base(name, read_config(folder / "config.json", name), folder)
-    from huggingface_hub import errors, hf_hub_download
-
     hub, _, revision = name.partition("@")
     try:
         config = Path(hf_hub_download(hub, "config.json", revision=revision or None, etag_timeout=10))

@@ -5,21 +5,22 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from pctl.scheduler import models, outputs
-from pctl.scheduler.plans import judging
+from pctl.scheduler.outputs import tables
+from pctl.scheduler.plans import evaluation
 from pctl.scheduler.plans.bases import find_base
 from pctl.scheduler.plans.graph import Graph, numbered, printable
-from pctl.scheduler.plans.scoring import add_scoring, add_whole_scoring, slices_of
+from pctl.scheduler.plans.scoring import add_scoring, add_whole_scoring, shards_of
 from pctl.scheduler.plans.training_data import Data, DataFiles, read_data
 from pctl.scheduler.recipes import assigned
+from pctl.scheduler.registry import models
+from pctl.shared.datasets.held_out import set_aside, without
+from pctl.shared.datasets.remix import remixes
 from pctl.shared.errors import InputError
-from pctl.shared.held_out import set_aside, without
-from pctl.shared.job import Job
-from pctl.shared.model import LEAK_NOTE, Member, Model
 from pctl.shared.params.distill import STUDENTS, Distillation
-from pctl.shared.remix import remixes
+from pctl.shared.records.job import Job
+from pctl.shared.records.model import LEAK_NOTE, Member, Model
+from pctl.shared.records.tasks import Source
 from pctl.shared.tables.schemas import TRAINING
-from pctl.shared.tasks import Source
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
 _FEWEST_UNLABELLED = 10
@@ -47,10 +48,10 @@ def plan_distilling(graph: Graph, request: DistillRequest) -> Job:
     data = read_data(graph, request.files, teacher.labels)
     taught, held_out, dev = _rows(graph, teacher, data, settings)
 
-    shards = [voted.shard for voted in add_scoring(graph, teacher, slices_of(graph, taught), "texts")]
-    judged = {"held_out": held_out} | ({"dev": dev} if dev else {})
+    shards = [voted.shard for voted in add_scoring(graph, teacher, shards_of(graph, taught), "texts")]
+    evaluated = {"held_out": held_out} | ({"dev": dev} if dev else {})
     # While the teacher is still warm.
-    of_teacher = {role: _add_votes(graph, teacher, rows, f"{role} rows") for role, rows in judged.items()}
+    of_teacher = {role: _add_votes(graph, teacher, rows, f"{role} rows") for role, rows in evaluated.items()}
     params = {"settings": settings.distill, "seed": settings.seed, "labels": teacher.labels.names}
     inputs = numbered("rows", (each.rows for each in shards)) | numbered("votes", (each.votes for each in shards))
     files = graph.add("distill", params, inputs | {"base": base.source(graph)}, title := printable(base.title))
@@ -65,20 +66,20 @@ def plan_distilling(graph: Graph, request: DistillRequest) -> Job:
         **teacher.rule_fields,
     )
     inputs = {"gold": graph.table(dev)} if dev else {}
-    for role, rows in judged.items():
+    for role, rows in evaluated.items():
         inputs |= {
             f"teacher.{role}": of_teacher[role],
             f"student.{role}": _add_votes(graph, student, rows, f"{role} rows"),
         }
     graph.add("compare", teacher.rule_fields, inputs, f"with {teacher.reference}")
-    predictions = judging.add_dev_evaluation(graph, student, dev, None) if dev else None
+    predictions = evaluation.add_dev_evaluation(graph, student, dev, None) if dev else None
     graph.notes += [LEAK_NOTE] if teacher.leaky else []
     return graph.job("distill", f"{name} from {teacher.reference}", model=student, predictions=predictions)
 
 
 def _rows(graph: Graph, teacher: Model, data: Data, settings: Distillation) -> tuple[pa.Table, pa.Table, pa.Table]:
     """To learn from, to compare with the vote on, and to compare with gold labels on."""
-    kept = {role: outputs.read_table(graph.store, rows) for role, rows in teacher.rows.items()}
+    kept = {role: tables.read_table(graph.store, rows) for role, rows in teacher.rows.items()}
     train = pa.concat_tables([kept.get("train", TRAINING.empty_table()), data.train])
     dev = data.dev or kept.get("dev", data.dev)
     if not train:

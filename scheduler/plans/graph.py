@@ -9,14 +9,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pctl.shared import files
 from pctl.shared.errors import InputError
-from pctl.shared.files import Stored
-from pctl.shared.job import Job, JobKind
+from pctl.shared.records import files
+from pctl.shared.records.files import Stored
+from pctl.shared.records.job import Job, JobKind
+from pctl.shared.records.tasks import Output, Source, Task
 from pctl.shared.settings import Settings
-from pctl.shared.store import Store
+from pctl.shared.store import Store, transfer
 from pctl.shared.tables.schemas import ROWS_FILE
-from pctl.shared.tasks import Output, Source, Task
+lazy from pctl.shared.store.s3 import S3Store
 
 
 class Graph:
@@ -42,7 +43,7 @@ class Graph:
             self._tasks.setdefault(task.key, task)
 
     def folder(self, paths: Mapping[str, Path]) -> Stored:
-        return files.describe(paths) if self.dry_run else files.save(self.store, paths)
+        return files.describe(paths) if self.dry_run else transfer.save(self.store, paths)
 
     def table(self, table: pa.Table) -> Stored:
         pq.write_table(table.combine_chunks(), path := self.scratch / ROWS_FILE, use_dictionary=["status"])
@@ -51,8 +52,6 @@ class Graph:
     def local(self, location: str) -> Path:
         """A file or folder of the user's, downloaded first if it is on S3."""
         if location.startswith("s3://"):
-            from pctl.shared.store.s3 import S3Store
-
             (folder := self.scratch / secrets.token_hex(8)).mkdir()
             return S3Store(location.rstrip("/"), patience=30).copy_to(folder)
         if not (path := Path(location)).exists():

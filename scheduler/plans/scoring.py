@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pctl.scheduler import models
 from pctl.scheduler.plans.graph import Graph, numbered
+from pctl.scheduler.registry import models
 from pctl.shared.errors import InputError
-from pctl.shared.files import Stored
-from pctl.shared.job import Job, Predictions, Shard
-from pctl.shared.member import Precision, Reads
-from pctl.shared.model import LEAK_NOTE, Member, Model
+from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.params.augment import translate_params
-from pctl.shared.params.scoring import panels, scores_file
-from pctl.shared.rule import Rule
+from pctl.shared.params.scoring import member_groups, scores_file
+from pctl.shared.records.files import Stored
+from pctl.shared.records.job import Job, Predictions, Shard
+from pctl.shared.records.member import Precision, Reads
+from pctl.shared.records.model import LEAK_NOTE, Member, Model
+from pctl.shared.records.tasks import Output, Source
+from pctl.shared.stats.voting import screened
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
 from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SCORES_FILE, SHARD, VOTES_FILE
-from pctl.shared.tasks import Output, Source
-from pctl.shared.voting import screened
 
 SHARD_ROWS = 10_000
 
@@ -38,7 +38,7 @@ class ScoreRequest:
     reads: Reads | None = None
 
 
-class Slice(NamedTuple):
+class ShardInput(NamedTuple):
     rows: Stored
     size: int
     kept: Stored | None = None
@@ -55,7 +55,7 @@ def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
     model = request.model.model_copy(update={"reads": request.reads or request.model.reads})
     translator = graph.llm("--translate", "use a model of the `multilingual` recipe") if request.translate else None
     tables = read_dump([graph.local(dump) for dump in request.dumps], request.columns, request.shard_rows)
-    slices = [store_slice(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
+    slices = [store_shard(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
     shards = tuple(voted.shard for voted in add_scoring(graph, model, slices, "shard", request.precision, translator))
     if model.leaky:
         graph.notes.append(LEAK_NOTE)
@@ -85,51 +85,53 @@ def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Jo
     first, rule = voters[0], _mean_rule(voters, weights)
     shards = []
     for number, shard in enumerate(first.shards):
-        ballots = [voter.shards[number].votes for voter in voters]
-        votes = _add_vote(graph, shard.rows, ballots, weights, rule, "anything", f"jobs, shard {number + 1}")
+        by_member = [voter.shards[number].votes for voter in voters]
+        votes = _add_vote(graph, shard.rows, by_member, weights, rule, "anything", f"jobs, shard {number + 1}")
         shards.append(shard.model_copy(update={"votes": votes}))
     predictions = Predictions(shards=tuple(shards), **rule.rule_fields)
     return graph.job("vote", f"{len(jobs)} jobs", predictions=predictions)
 
 
-def store_slice(graph: Graph, table: pa.Table, *, count_foreign: bool = False) -> Slice:
+def store_shard(graph: Graph, table: pa.Table, *, count_foreign: bool = False) -> ShardInput:
     kept = table.drop_columns(SHARD.names)
     texts = table["text"].to_pylist() if count_foreign else []
     statuses = screened(texts, table["status"].to_pylist(), "english") if count_foreign else []
     foreign = len({text for text, status in zip(texts, statuses, strict=True) if status == NOT_ENGLISH})
     rows = graph.table(table.select(SHARD.names))
-    return Slice(rows, table.num_rows, graph.table(kept) if kept.num_columns else None, foreign)
+    return ShardInput(rows, table.num_rows, graph.table(kept) if kept.num_columns else None, foreign)
 
 
-def slices_of(graph: Graph, training_rows: pa.Table, size: int = SHARD_ROWS) -> list[Slice]:
+def shards_of(graph: Graph, training_rows: pa.Table, size: int = SHARD_ROWS) -> list[ShardInput]:
     table = training_rows.select(["id", "text"]).append_column("status", pa.repeat(OK, training_rows.num_rows))
-    return [store_slice(graph, table.slice(start, size)) for start in range(0, table.num_rows, size)]
+    return [store_shard(graph, table.slice(start, size)) for start in range(0, table.num_rows, size)]
 
 
 def add_scoring(
     graph: Graph,
     model: Model,
-    slices: Sequence[Slice],
+    slices: Sequence[ShardInput],
     name: str,
     precision: Precision = "auto",
     translator: str | None = None,
 ) -> list[Voted]:
-    """Panel by panel, so that a worker's members stay warm. A shard's vote follows its last panel."""
+    """MemberGroup by panel, so that a worker's members stay warm. A shard's vote follows its last panel."""
     scores: list[dict[int, Output]] = [{} for _ in slices]
     weights, voted = [member.weight for member in model.members], []
-    for places, stakes in panels(model, precision):
+    for places, vote_settings in member_groups(model, precision):
         members = [model.members[place] for place in places]
         who = members[0].title if len(members) == 1 else f"{len(members)} members"
-        for number, (piece, ballots) in enumerate(zip(slices, scores, strict=True), 1):
+        for number, (piece, by_member) in enumerate(zip(slices, scores, strict=True), 1):
             title = f"{name} {number}" if len(slices) > 1 or name == "shard" else name
             rows: Source = piece.rows
             if translator:
                 rows = graph.add("translate", translate_params(translator), {"rows": rows}, title, ROWS_FILE)
                 graph.llm_calls[rows.task] = piece.foreign
-            params = {"precision": precision, "stakes": stakes}
-            ballots |= zip(places, _add_score(graph, members, rows, params, f"{who}, {title}", piece.size), strict=True)
-            if len(ballots) == len(model.members):
-                ordered = [ballots[place] for place in sorted(ballots)]
+            params = {"precision": precision, "stakes": vote_settings}
+            by_member |= zip(
+                places, _add_score(graph, members, rows, params, f"{who}, {title}", piece.size), strict=True
+            )
+            if len(by_member) == len(model.members):
+                ordered = [by_member[place] for place in sorted(by_member)]
                 votes = _add_vote(graph, rows, ordered, weights, model, model.reads, title)
                 voted.append(Voted(Shard(rows=piece.rows, size=piece.size, kept=piece.kept, votes=votes), ordered))
     return voted
@@ -137,23 +139,23 @@ def add_scoring(
 
 def add_whole_scoring(graph: Graph, model: Model, rows: pa.Table, title: str) -> Voted:
     """Training rows, as one shard."""
-    [voted] = add_scoring(graph, model, slices_of(graph, rows, len(rows)), title)
+    [voted] = add_scoring(graph, model, shards_of(graph, rows, len(rows)), title)
     return voted
 
 
-def label_params(rule: Rule) -> dict[str, Any]:
+def label_params(rule: DecisionRule) -> dict[str, Any]:
     """For a step that gives labels and no groups."""
     return {"labels": rule.labels.names, "threshold": rule.label_thresholds if rule.thresholds else rule.threshold}
 
 
-def _mean_rule(voters: Sequence[Rule], weights: Sequence[float]) -> Rule:
+def _mean_rule(voters: Sequence[DecisionRule], weights: Sequence[float]) -> DecisionRule:
     """Thresholds are averaged as the probabilities are. The vote backs off if every voter does."""
 
     def mean(thresholds: Sequence[float]) -> float:
         return round(fmean(thresholds, weights), 6)
 
     own = dict.fromkeys(name for voter in voters for name in voter.thresholds)
-    return Rule(
+    return DecisionRule(
         labels=voters[0].labels,
         threshold=mean([voter.threshold for voter in voters]),
         thresholds={name: mean([voter.thresholds.get(name, voter.threshold) for voter in voters]) for name in own},
@@ -178,11 +180,11 @@ def _add_score(
 def _add_vote(
     graph: Graph,
     rows: Source,
-    ballots: Sequence[Output],
+    by_member: Sequence[Output],
     weights: Sequence[float],
-    rule: Rule,
+    rule: DecisionRule,
     reads: Reads,
     title: str,
 ) -> Output:
     params = label_params(rule) | {"weights": list(weights), "reads": reads}
-    return graph.add("vote", params, {"rows": rows} | numbered("scores", ballots), title, VOTES_FILE)
+    return graph.add("vote", params, {"rows": rows} | numbered("scores", by_member), title, VOTES_FILE)

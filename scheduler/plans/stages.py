@@ -12,13 +12,13 @@ from pctl.scheduler.plans.bases import Base
 from pctl.scheduler.plans.graph import Graph, printable
 from pctl.scheduler.plans.training_data import Data
 from pctl.scheduler.recipes import Recipe
-from pctl.shared.files import Stored
-from pctl.shared.held_out import set_aside, without, without_beside
-from pctl.shared.labels import LabelSet
-from pctl.shared.member import CARD
-from pctl.shared.model import Member, Model
+from pctl.shared.datasets.held_out import set_aside, without, without_beside
+from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.params.augment import zero_shot_card
-from pctl.shared.tasks import Output, Source
+from pctl.shared.records.files import Stored
+from pctl.shared.records.member import CARD
+from pctl.shared.records.model import Member, Model
+from pctl.shared.records.tasks import Output, Source
 
 _PROMPT_SHARE = 1 / 15  # Without --validation, this share of the training texts is set aside for prompt tuning.
 _SHARED_SEED = 42  # Of the stages before the members' own, so that adding a member reuses them.

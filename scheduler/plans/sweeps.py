@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from pctl.scheduler.models import NAME_LENGTH
 from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.plans.training import TrainRequest, plan_training
+from pctl.scheduler.registry.models import NAME_LENGTH
 from pctl.shared.errors import InputError
-from pctl.shared.job import Job
+from pctl.shared.records.job import Job
 
 MOST_JOBS = 32
 _FILE_ROLES = ("train", "extra", "unlabelled")

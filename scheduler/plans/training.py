@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pctl.scheduler import models
-from pctl.scheduler.plans import augmenting, judging
+from pctl.scheduler.plans import augmenting, evaluation
 from pctl.scheduler.plans.bases import find_base
 from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.plans.stages import Stages
-from pctl.scheduler.plans.training_checks import check_data, check_judging, check_members
+from pctl.scheduler.plans.training_checks import check_data, check_evaluation, check_members
 from pctl.scheduler.plans.training_data import DataFiles, read_data
 from pctl.scheduler.recipes import assigned, load_recipe
-from pctl.shared.job import Job
-from pctl.shared.labels import LabelSet
-from pctl.shared.model import LEAK_NOTE, Model
+from pctl.scheduler.registry import models
+from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.records.job import Job
+from pctl.shared.records.model import LEAK_NOTE, Model
 
 _MAIN_STAGES = {"encoder": "finetune", "t5": "lora"}
 
@@ -46,7 +46,7 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
     recipe = assigned(recipe, request.assignments, sorted({_MAIN_STAGES[base.kind] for base in bases}) or ["finetune"])
     check_members(recipe, bases, labels, graph.settings)
     check_data(recipe, bases, data)
-    check_judging(recipe, data, publishes=request.publishes)
+    check_evaluation(recipe, data, publishes=request.publishes)
     if recipe.first_stage.epochs and not data.extra:
         graph.notes.append(
             "The recipe's first stage is left out, for want of --extra. docs/accuracy.md says what it adds."
@@ -70,13 +70,17 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
 
     tuning = recipe.thresholds
     if recipe.folds:
-        model, guesses = judging.add_cross_validation(graph, data.train, recipe.folds, tuning, train_without)
+        model, held_out_predictions = evaluation.add_cross_validation(
+            graph, data.train, recipe.folds, tuning, train_without
+        )
     if recipe.tunes_on_validation:
-        guesses = judging.add_validation(graph, model := train_without(data.validation, ""), data.validation)
+        held_out_predictions = evaluation.add_validation(
+            graph, model := train_without(data.validation, ""), data.validation
+        )
     elif request.publishes:
         model = train_without(data.train.slice(0, 0), "")
-    tuned = judging.add_tuning(graph, model, tuning, guesses) if tuning.tune != "off" else None
-    predictions = judging.add_dev_evaluation(graph, model, data.dev, tuned) if data.dev else None
+    tuned = evaluation.add_tuning(graph, model, tuning, held_out_predictions) if tuning.tune != "off" else None
+    predictions = evaluation.add_dev_evaluation(graph, model, data.dev, tuned) if data.dev else None
     model = model.model_copy(update={"rows": model.rows | {"dev": graph.table(data.dev)}}) if data.dev else model
     graph.notes += [LEAK_NOTE] if model.leaky else []
     return graph.job("train", request.title or name, model=model, publishes=request.publishes, predictions=predictions)

@@ -7,11 +7,12 @@ import psutil
 from pctl.scheduler.plans.bases import Base
 from pctl.scheduler.plans.training_data import Data
 from pctl.scheduler.recipes import Recipe
-from pctl.shared import machine, t5_memory
+from pctl.shared import machine
+from pctl.shared.datasets.held_out import with_folds, without
 from pctl.shared.errors import InputError
-from pctl.shared.held_out import with_folds, without
-from pctl.shared.labels import LabelSet
+from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.language import not_english
+from pctl.shared.params import t5_memory
 from pctl.shared.settings import Settings
 
 MOST_FOLDS = 20
@@ -64,7 +65,7 @@ def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
     _refuse(problems)
 
 
-def check_judging(recipe: Recipe, data: Data, *, publishes: bool) -> None:
+def check_evaluation(recipe: Recipe, data: Data, *, publishes: bool) -> None:
     folds = recipe.folds
     if folds and not 2 <= folds <= MOST_FOLDS:
         raise InputError(f"Cross-validation takes 2 to {MOST_FOLDS} folds, not {folds}. Five are usual.")

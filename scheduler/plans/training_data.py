@@ -8,11 +8,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, printable
+from pctl.shared.datasets.held_out import without
 from pctl.shared.errors import InputError
-from pctl.shared.files import hash_file
-from pctl.shared.held_out import without
-from pctl.shared.labels import LabelSet
-from pctl.shared.model import DataFile
+from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.records.files import hash_file
+from pctl.shared.records.model import DataFile
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_extra, read_training, read_unlabelled
 from pctl.shared.tables.schemas import TRAINING

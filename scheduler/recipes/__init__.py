@@ -5,20 +5,19 @@ import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from pctl.shared.errors import InputError
-from pctl.shared.member import Reads
-from pctl.shared.model import Weight
+from pctl.shared.labels.decision_rule import Threshold, Tuning
 from pctl.shared.params.augment import Paraphrase, Synonyms
 from pctl.shared.params.encoder import Finetune, Pretrain
 from pctl.shared.params.t5 import Lora, PromptTune
-from pctl.shared.rule import Threshold, Tuning
-from pctl.shared.spec import Spec
+from pctl.shared.records.member import Reads
+from pctl.shared.records.model import Weight
+from pctl.shared.records.spec import Spec
 
-Settings = TypeVar("Settings", bound=Spec)
 Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(min_length=1)]
 
 
@@ -78,7 +77,7 @@ class Recipe(Spec):
         return Recipe.checked(self.model_dump() | {"bases": dict.fromkeys(bases or self.bases, seeds)}, "--seeds")
 
 
-def assigned(settings: Settings, assignments: Iterable[str], main_stages: Sequence[str]) -> Settings:
+def assigned[S: Spec](settings: S, assignments: Iterable[str], main_stages: Sequence[str]) -> S:
     """Apply `--set KEY=VALUE`. A key without a dot is the recipe's own, or else that of the main stages."""
     values = settings.model_dump()
     for assignment in assignments:

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 from pydantic import Field
 
-from pctl.shared.labels import LabelSet
-from pctl.shared.member import MemberCard
-from pctl.shared.spec import Spec
+from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.records.member import MemberCard
+from pctl.shared.records.spec import Spec
 
 
 class Synonyms(Spec):
@@ -71,5 +71,5 @@ def _definitions(labels: LabelSet) -> str:
 
 
 def _prompts(step: str) -> dict[str, Any]:
-    path = Path(__file__).parents[1] / "data" / "prompts.toml"
+    path = Path(__file__).with_name("prompts.toml")
     return dict(tomllib.loads(path.read_text(encoding="utf-8"))[step])

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from pctl.shared.params.encoder import Finetune
-from pctl.shared.spec import Spec
+from pctl.shared.records.spec import Spec
 
 STUDENTS = {
     "english": "distilbert/distilroberta-base",

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from pctl.shared.member import Preparation
 from pctl.shared.params.training import Training
+from pctl.shared.records.member import Preparation
 
 
 class EncoderTraining(Training):

@@ -8,9 +8,9 @@ from typing import Literal
 from pydantic import Field
 
 from pctl.shared.errors import InputError
-from pctl.shared.labels import fold
-from pctl.shared.member import Preparation
+from pctl.shared.labels.label_set import fold
 from pctl.shared.params.training import Training
+from pctl.shared.records.member import Preparation
 
 NONE = "none"
 """What a T5 writes for a text without labels."""
@@ -92,4 +92,4 @@ class PromptTune(T5Training):
 
 
 def _paper_names() -> dict[str, str]:
-    return tomllib.loads((Path(__file__).parents[1] / "data" / "t5_names.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(Path(__file__).with_name("t5_names.toml").read_text(encoding="utf-8"))

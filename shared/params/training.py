@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from pctl.shared.member import Precision
-from pctl.shared.spec import Spec
+from pctl.shared.records.member import Precision
+from pctl.shared.records.spec import Spec
 
 
 class Training(Spec):

@@ -7,9 +7,10 @@ from pathlib import Path
 from pydantic import ConfigDict
 
 from pctl.shared.errors import InputError
-from pctl.shared.spec import Spec
+from pctl.shared.records.spec import Spec
 from pctl.shared.store.base import FOLDERS, Entry, Store
 from pctl.shared.store.folder import FolderStore
+lazy from pctl.shared.store.s3 import S3Store
 
 __all__ = ["Entry", "Store", "check_create", "open_store"]
 
@@ -30,13 +31,7 @@ class Format(Spec):
 
 def open_store(url: str, patience: float = COMMAND_PATIENCE) -> Store:
     """Open the store, and make it if it is new."""
-    store: Store
-    if url.startswith("s3://"):
-        from pctl.shared.store.s3 import S3Store
-
-        store = S3Store(url, patience)
-    else:
-        store = FolderStore(Path(url))
+    store = S3Store(url, patience) if url.startswith("s3://") else FolderStore(Path(url))
     while not (stored := store.read(_FORMAT, Format)):
         _check_unused(store)
         check_create(store)

@@ -3,12 +3,12 @@
 import re
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from pctl.shared.errors import DamagedError, InputError
-from pctl.shared.spec import Spec
+from pctl.shared.records.spec import Spec
 
 _KEY = re.compile(r"\w[\w.@-]*(/\w[\w.@-]*)*", re.ASCII)
 
@@ -18,8 +18,6 @@ FOLDERS = (
     *("beats", "workers", "locks", "probes", "models"),
 )
 """All that pctl writes to, and so all that `gc` may delete from."""
-
-Record = TypeVar("Record", bound=Spec)
 
 
 class Entry(NamedTuple):
@@ -75,7 +73,7 @@ class Store(ABC):
         """
         return self._put_if_absent(key, data) or self.get(key) == data
 
-    def read(self, key: str, kind: type[Record]) -> Record | None:
+    def read[R: Spec](self, key: str, kind: type[R]) -> R | None:
         data = self.get(key)
         try:
             return None if data is None else kind.model_validate_json(data)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import boto3
 import tenacity
@@ -20,7 +20,6 @@ from pctl.shared.store.base import Entry, Store, inside
 if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import ObjectTypeDef
 
-T = TypeVar("T")
 
 _ONE_REQUEST_BYTES = 16 << 20  # Below this, the threads of a multipart upload cost more than they save.
 _CLOCK_SECONDS = 30  # How long a reading of the server's clock is carried forward by our own.
@@ -154,7 +153,7 @@ class S3Store(Store):
     def _at(self, key: str) -> dict[str, Any]:
         return {"Bucket": self._bucket, "Key": self._prefix + inside(key)}
 
-    def _call_unless(self, code: str, request: Callable[[], T]) -> T | None:
+    def _call_unless[T](self, code: str, request: Callable[[], T]) -> T | None:
         """None if the server answers with the error `code`."""
 
         def tolerant() -> T | None:
@@ -167,7 +166,7 @@ class S3Store(Store):
 
         return self._call(tolerant)
 
-    def _call(self, request: Callable[[], T]) -> T:
+    def _call[T](self, request: Callable[[], T]) -> T:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),
             wait=tenacity.wait_random_exponential(0.05, max=1),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from pctl.shared.errors import InputError
-from pctl.shared.labels import fold
+from pctl.shared.labels.label_set import fold
 
 Role = Literal["text", "id", "labels"]
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from pctl.shared.errors import InputError
-from pctl.shared.labels import fold
+from pctl.shared.labels.label_set import fold
 from pctl.shared.tables.cells import as_string
 from pctl.shared.tables.columns import Columns, name_key
 from pctl.shared.tables.formats.source import ABSENT, Source

@@ -6,9 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from pctl.shared.corpora import Corpus, ptc_corpus, read_corpus
+from pctl.shared.datasets.corpora import Corpus, ptc_corpus, read_corpus
 from pctl.shared.errors import InputError
-from pctl.shared.labels import LabelSet
+from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.tables.cells import as_string
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump, row_id, row_text

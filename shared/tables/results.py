@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pctl.shared.decisions import Hierarchy
 from pctl.shared.errors import InputError, StepError
-from pctl.shared.labels import LabelSet
-from pctl.shared.metrics import reported
-from pctl.shared.rule import Rule
-from pctl.shared.spec import Spec
+from pctl.shared.labels.decision_rule import DecisionRule
+from pctl.shared.labels.hierarchy import Hierarchy
+from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.records.spec import Spec
+from pctl.shared.stats.metrics import reported
 from pctl.shared.tables.columns import name_key
 from pctl.shared.tables.dumps import KEPT_PREFIX
 from pctl.shared.tables.label_cells import Vocabulary
@@ -68,7 +68,7 @@ def write_results(
     hierarchy = Hierarchy(labels)
     nodes = hierarchy.nodes
     if not isinstance(threshold, np.ndarray):
-        threshold = np.array(Rule(labels=labels, threshold=threshold).node_thresholds)
+        threshold = np.array(DecisionRule(labels=labels, threshold=threshold).node_thresholds)
     wanted = [nodes.index(_node(name, labels)) for name in only]
     backs_off = np.isfinite(threshold[..., hierarchy.leaves :]).any()
     shown = nodes if ancestors or backs_off else labels.names

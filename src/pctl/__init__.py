@@ -4,16 +4,16 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pctl.shared.member import Precision
+    from pctl.shared.records.member import Precision
     from pctl.worker.predictor import Predictor
 
 
-def load(model: str, *, store: str | None = None, precision: Precision = "auto") -> Predictor:
+def load(model: str, *, store: str | None = None, precision: "Precision" = "auto") -> "Predictor":
     """Load `NAME` or `NAME@VERSION` from `store`, by default that of PCTL_STORE.
 
     >>> [prediction] = load("memes").predict(["Only a fool would trust them"])
     """
-    from pctl.scheduler import models
+    from pctl.scheduler.registry import models
     from pctl.shared.settings import Settings
     from pctl.shared.store import open_store
     from pctl.worker.predictor import Predictor

@@ -5,9 +5,9 @@ import random
 
 from tokenizers import Tokenizer
 
-from pctl.shared.labels import persuasion_labels
+from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.language import not_english
-from pctl.shared.member import MemberCard
+from pctl.shared.records.member import MemberCard
 from pctl.shared.tables.cells import clean_text
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_training

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pctl.shared.labels import persuasion_labels
-from pctl.shared.member import MemberCard
+from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.params.t5 import Lora
+from pctl.shared.records.member import MemberCard
 
 LABELS = persuasion_labels().names
 

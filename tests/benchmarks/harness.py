@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from pctl.scheduler import results
-from pctl.scheduler.exchange import MANIFEST
-from pctl.shared.model import Model
+from pctl.scheduler import task_results
+from pctl.scheduler.registry.exchange import MANIFEST
+from pctl.shared.records.model import Model
 from tests.benchmarks.matrix import Processor
 from tests.benchmarks.watch import watched
 from tests.system import PCTL, System, until
@@ -89,7 +89,7 @@ def command(system, *arguments):
 def reports(system, job, step):
     tasks = system.tasks(job, step)
     assert not any(task.reused for task in tasks), "A result was reused, so the work was not timed."
-    return [results.require(system.store, task.key).report for task in tasks]
+    return [task_results.require(system.store, task.key).report for task in tasks]
 
 
 def fresh(function, *arguments, **options):

@@ -35,7 +35,7 @@ def layer_operations(config, lengths, *, first_only=False):
 def processor():
     import torch
 
-    from pctl.worker.hardware import Hardware
+    from pctl.worker.models.hardware import Hardware
 
     hardware, threads = Hardware.choose("auto"), torch.get_num_threads()
     if on_gpu := hardware.device.type == "cuda":
@@ -46,9 +46,9 @@ def processor():
     rows, inner, columns = (8192, 8192, 8192) if on_gpu else (1024, 768, 3072)
     rates = {}
     with torch.inference_mode():
-        for arithmetic, product in _products(hardware.device, rows, inner, columns):
+        for precision, product in _products(hardware.device, rows, inner, columns):
             rate = 2 * rows * inner * columns / _fastest(product, torch.cuda.synchronize if on_gpu else lambda: None)
-            rates[arithmetic] = max(rate, rates.get(arithmetic, 0))
+            rates[precision] = max(rate, rates.get(precision, 0))
     name = f"{name} with {hardware.precision}, {threads} threads"
     return Processor(name, hardware.device.type, hardware.precision, threads, rates)
 
@@ -57,7 +57,7 @@ def _products(device, rows, inner, columns):
     """Each kernel that may be the fastest of its arithmetic."""
     import torch
 
-    from pctl.worker.hardware import Hardware
+    from pctl.worker.models.hardware import Hardware
 
     inputs, weight = torch.randn(rows, inner, device=device), torch.randn(columns, inner, device=device)
     onednn = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import pctl
-from pctl.shared.params.scoring import Stakes, scores_file
+from pctl.shared.params.scoring import VoteSettings, scores_file
 from pctl.shared.tables.schemas import OK, SHARD, TRAINING
 from pctl.worker.work import Pretrained, Work
 from tests.benchmarks.clock import Lap, timed, warm_up_texts
@@ -52,7 +52,7 @@ def score(member, texts, labels, shard_rows=10_000):
     """The `score` step, from shards to files: its lap, the probabilities, and its reports."""
     from pctl.worker.steps.score import run
 
-    params = {"precision": "auto", "stakes": Stakes(labels=labels, weights=[1], thresholds=[0.25] * len(labels))}
+    params = {"precision": "auto", "stakes": VoteSettings(labels=labels, weights=[1], thresholds=[0.25] * len(labels))}
     shards = [warm_up_texts(texts), *(texts[start : start + shard_rows] for start in range(0, len(texts), shard_rows))]
     with tempfile.TemporaryDirectory() as scratch:
         works = []
@@ -60,7 +60,7 @@ def score(member, texts, labels, shard_rows=10_000):
             (out := Path(scratch, str(number))).mkdir()
             pq.write_table(pa.table([shard, shard, [OK] * len(shard)], schema=SHARD), out / "rows")
             works.append(Work(params=params, inputs={"member.0": member, "rows": out / "rows"}, out=out))
-        import_module("pctl.worker.encoder.scorer")  # A peer's imports are not timed either.
+        import_module("pctl.worker.models.encoder.scorer")  # A peer's imports are not timed either.
         began = time.perf_counter()
         run(works[0])
         warm = time.perf_counter()
@@ -72,27 +72,32 @@ def score(member, texts, labels, shard_rows=10_000):
 
 def predict(environment, model, precision, texts, labels):
     """`pctl.load().predict`, warm: its seconds, the probabilities, its reports, and the operations of one pass."""
-    from pctl.worker.encoder.scorer import Encoders
+    from pctl.worker.models.encoder.scorer import Encoders
 
     os.environ.update(environment)
-    predictor, panels, reports, unwatched = pctl.load(model, precision=precision), [], [], Encoders.score
+    predictor, member_groups, reports, unwatched = pctl.load(model, precision=precision), [], [], Encoders.score
     predictor.predict(warm_up_texts(texts), reads="anything")
 
-    def noting(panel, *arguments):
-        scored = unwatched(panel, *arguments)
-        panels.append(panel)
+    def noting(group, *arguments):
+        scored = unwatched(group, *arguments)
+        member_groups.append(group)
         reports.append(scored.report | {"rows": len(texts)})
         return scored
 
     with mock.patch.object(Encoders, "score", noting):
         seconds, predictions = timed(predictor.predict, texts)
     scores = np.array([[prediction.scores[label] for label in labels] for prediction in predictions])
-    return seconds, scores, reports, _operations([family for panel in panels for family in panel._families], texts)
+    return (
+        seconds,
+        scores,
+        reports,
+        _operations([family for group in member_groups for family in group._backbones], texts),
+    )
 
 
 def _operations(families, texts):
-    from pctl.worker.encoder.loading import labels_tokens
-    from pctl.worker.encoder.packed import can_pack
+    from pctl.worker.models.encoder.packed import can_pack
+    from pctl.worker.models.loading import labels_tokens
 
     ours, plain = np.zeros((2, len(texts)))
     for family in families:

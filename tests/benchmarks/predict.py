@@ -4,7 +4,7 @@ import subprocess
 import sys
 from operator import attrgetter
 
-from pctl.shared.member import MemberCard
+from pctl.shared.records.member import MemberCard
 from tests.benchmarks.harness import command, exported, print_table
 from tests.benchmarks.watch import watched
 

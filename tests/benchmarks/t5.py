@@ -9,10 +9,10 @@ import shutil
 import torch
 import transformers
 
-from pctl.shared.member import CARD, MemberCard
 from pctl.shared.params.t5 import Lora, PromptTune
-from pctl.worker.hardware import Hardware
-from pctl.worker.t5.base import load_base
+from pctl.shared.records.member import CARD, MemberCard
+from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.t5.base import load_base
 from pctl.worker.work import Pretrained
 from tests.benchmarks import generated, ours
 from tests.benchmarks.clock import timed

@@ -60,7 +60,7 @@ def _write(path, rows):
     import numpy as np
     import pyarrow as pa
 
-    from pctl.shared.labels import persuasion_labels
+    from pctl.shared.labels.label_set import persuasion_labels
     from pctl.shared.tables.results import write_results
 
     labels, random = persuasion_labels(), np.random.default_rng(0)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from pctl.scheduler import outputs
 from pctl.scheduler.journal import Journal
-from pctl.shared.held_out import fingerprint
+from pctl.scheduler.outputs import tables
+from pctl.shared.datasets.held_out import fingerprint
 from tests.end_to_end.test_train_and_score import DEV, DUMP, TRAIN, accuracy, train
 from tests.system import System
 from tests.tiny import keyword_rows, quick_options
@@ -48,7 +48,7 @@ def test_the_student_is_an_ordinary_model_whose_card_compares_it_with_the_vote(t
     [learning] = [task for task in job.tasks if task.step == "distill"]
     judging = next(task for task in job.tasks if task.step == "vote" and task.title == "held-out rows")
     learnt, held_out = (
-        set(map(fingerprint, outputs.read_table(taught.store, source)["text"].to_pylist()))
+        set(map(fingerprint, tables.read_table(taught.store, source)["text"].to_pylist()))
         for source in (learning.inputs["rows.0"], judging.inputs["rows"])
     )
     assert learnt > {fingerprint(row["text"]) for row in TRAIN} - {fingerprint(row["text"]) for row in DEV}

@@ -6,8 +6,8 @@ import pytest
 
 import pctl
 from pctl.scheduler.journal import Journal
-from pctl.scheduler.judged import read_judged
-from pctl.shared import metrics
+from pctl.scheduler.outputs.evaluated import read_evaluated
+from pctl.shared.stats import metrics
 from tests.system import System
 from tests.tiny import keyword_rows, quick_options
 
@@ -46,10 +46,13 @@ def follows(rows, thresholds):
 def test_the_reported_scores_are_those_of_the_results(system, report, gold, options):
     system.run("results", system.job, "--out", "rows.jsonl", *options)
     rows, reported = system.read("rows.jsonl"), system.model[report]
-    judged = read_judged(system.store, Journal.open(system.store, system.job).job, dev=bool(options))
-    assert [row["id"] for row in rows] == judged.ids == [row["id"] for row in gold]
-    assert [set(row["labels"]) for row in rows] == judged.predicted
-    scores = [metrics.score(judged.decide(each), judged.gold, judged.labels) for each in (*judged.ballots, judged.vote)]
+    evaluated = read_evaluated(system.store, Journal.open(system.store, system.job).job, dev=bool(options))
+    assert [row["id"] for row in rows] == evaluated.ids == [row["id"] for row in gold]
+    assert [set(row["labels"]) for row in rows] == evaluated.predicted
+    scores = [
+        metrics.score(evaluated.decide(each), evaluated.gold, evaluated.labels)
+        for each in (*evaluated.by_member, evaluated.vote)
+    ]
     assert [each.model_dump() for each in scores] == [*reported["members"], reported["vote"]]
     assert reported["vote"]["per_label"]["Smears"]["f1"] > 0.8  # So rows and scores are in step.
 

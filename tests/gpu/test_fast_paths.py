@@ -10,21 +10,21 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
 from pctl.shared.params.t5 import Lora
-from pctl.worker.encoder.forward import classify, guess
-from pctl.worker.encoder.kernels import tune_for_training
-from pctl.worker.encoder.loading import masked_language_model, new_classifier
-from pctl.worker.hardware import Hardware
+from pctl.worker.models.encoder.forward import classify, predict_masked
+from pctl.worker.models.encoder.kernels import tune_for_training
+from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.loading import masked_language_model, new_classifier
+from pctl.worker.models.t5.adapters import new_lora
+from pctl.worker.models.t5.base import load_base
+from pctl.worker.models.t5.network import Network
 from pctl.worker.steps import finetune, pretrain
-from pctl.worker.t5.adapters import new_lora
-from pctl.worker.t5.base import load_base
-from pctl.worker.t5.network import Network
 from pctl.worker.work import Pretrained
 from tests.tiny import keyword_rows
-from tests.worker import test_t5_steps as t5_steps
-from tests.worker.test_encoder_paths import LENGTHS, plain, random_rows
-from tests.worker.test_encoder_steps import fit, plain_scores
-from tests.worker.test_panels import score
-from tests.worker.test_t5_network import EXAMPLES, NAMES, gradients, loss_of
+from tests.worker.models.encoder.test_forward import LENGTHS, plain, random_rows
+from tests.worker.models.encoder.test_shared_backbone import score
+from tests.worker.models.encoder.test_steps import fit, plain_scores
+from tests.worker.models.t5 import test_steps as t5_steps
+from tests.worker.models.t5.test_network import EXAMPLES, NAMES, gradients, loss_of
 
 AUTO = Hardware.choose("auto")
 BRIEF = {"rows": keyword_rows(64), "epochs": 3, "learning_rate": 5e-4, "precision": "auto"}
@@ -37,8 +37,8 @@ def distance(found, expected):
 
 
 def assert_faithful(members, precision):
-    ballots, report = score(members, TEXTS)
-    found, expected = np.mean(ballots, 0), np.mean([plain_scores(member, TEXTS) for member in members], 0)
+    by_member, report = score(members, TEXTS)
+    found, expected = np.mean(by_member, 0), np.mean([plain_scores(member, TEXTS) for member in members], 0)
     assert report["precision"] == precision
     assert np.abs(found - expected).mean() < (0.003 if precision == "bf16" else 1e-5)
     assert ((found >= 0.35) == (expected >= 0.35)).all(1).mean() >= 0.99
@@ -54,7 +54,9 @@ def test_an_encoders_training_pass_gives_the_plain_outputs_and_gradients(base, t
             module.p = 0.0
     tune_for_training(tuned := copy.deepcopy(model).train(), AUTO)
     with AUTO.autocast():
-        found = classify(tuned, rows) if task == "classify" else guess(tuned, rows, [np.array([1])] * len(rows))
+        found = (
+            classify(tuned, rows) if task == "classify" else predict_masked(tuned, rows, [np.array([1])] * len(rows))
+        )
     expected = torch.stack([plain(model, row) if task == "classify" else plain(model, row)[1] for row in rows])
     assert found.device.type == AUTO.device.type
     assert distance(found, expected) < 0.03

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
+from pctl.worker.models.training import CHECKPOINT
 from pctl.worker.steps import finetune, lora, pretrain, prompt_tune
-from pctl.worker.training import CHECKPOINT
 from pctl.worker.work import Pretrained, Work
 from tests.loaded import Loaded
 from tests.tiny import KEYWORDS, keyword_rows, tiny_encoder, training_file
@@ -54,8 +54,10 @@ def room_for(tokens):
 
 def test_a_resumed_run_goes_on_as_an_unbroken_one(stage, tmp_path):
     kept = []
-    unbroken = stage(checkpoint_seconds=0, keep=lambda path: kept.append(path.replace(tmp_path / str(len(kept)))))
-    resumed = stage(kept={CHECKPOINT: kept[2]})
+    unbroken = stage(
+        checkpoint_seconds=0, save_checkpoint=lambda path: kept.append(path.replace(tmp_path / str(len(kept))))
+    )
+    resumed = stage(checkpoints={CHECKPOINT: kept[2]})
     assert resumed["resumed_at"] == 3
     assert resumed["loss"] == pytest.approx(unbroken["loss"], rel=0.01)
 

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
-from pctl.scheduler import jobs, results
+from pctl.scheduler import jobs, task_results
 from pctl.scheduler.journal import Mark
-from pctl.shared.files import Stored
-from pctl.shared.job import Job
+from pctl.shared.records.files import Stored
+from pctl.shared.records.job import Job
+from pctl.shared.records.tasks import Output, Result, Task
 from pctl.shared.settings import Settings
-from pctl.shared.tasks import Output, Result, Task
 
 SETTINGS = Settings.from_environment({"PCTL_SILENCE_SECONDS": "2"})
 
@@ -25,11 +25,13 @@ def submit(store, needs, job_id="job", **goals):
 
 def complete(journal, index, content="a"):
     store, task = journal.store, journal.job.tasks[index]
-    made = results.made_inputs(task, {key: results.require(store, key) for key in task.needs})
+    made = task_results.made_inputs(task, {key: task_results.require(store, key) for key in task.needs})
     store.put(f"files/{task.key}/{content}", content.encode())
     output = Stored(owner=task.key, files={"file": content})
-    results.record(
-        store, task.key, Result(output=output, inputs=results.hashes(made), report={}, job=journal.job.id, attempt=1)
+    task_results.record(
+        store,
+        task.key,
+        Result(output=output, inputs=task_results.hashes(made), report={}, job=journal.job.id, attempt=1),
     )
     journal.mark(journal.round.number, index, Mark("done", 1))
     jobs.finish(journal.refresh(), SETTINGS)

@@ -11,8 +11,8 @@ from tests.system import until
 PATIENT = replace(SETTINGS, silence=600)
 
 
-def claim(store, allowance="first", settings=PATIENT, worker="worker", peers=()):
-    return attempts.claim(store, settings, "key", worker, allowance, lambda: {worker, *peers})
+def claim(store, retry_budget="first", settings=PATIENT, worker="worker", peers=()):
+    return attempts.claim(store, settings, "key", worker, retry_budget, lambda: {worker, *peers})
 
 
 def test_a_worker_that_failed_at_a_task_leaves_it_to_one_that_has_not(store):

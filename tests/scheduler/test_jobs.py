@@ -4,13 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pctl.scheduler import gc, jobs, models, results
+from pctl.scheduler import gc, jobs, task_results
 from pctl.scheduler.journal import Journal, Mark
-from pctl.shared.files import Stored
-from pctl.shared.labels import persuasion_labels
-from pctl.shared.model import Member, Model
+from pctl.scheduler.registry import models
+from pctl.shared.labels.label_set import persuasion_labels
+from pctl.shared.records.files import Stored
+from pctl.shared.records.model import Member, Model
+from pctl.shared.records.tasks import Task
 from pctl.shared.store import open_store
-from pctl.shared.tasks import Task
 from tests.scheduler.graphs import SETTINGS, complete, submit
 
 
@@ -72,16 +73,16 @@ def test_a_garbled_result_counts_as_none(store):
     again = submit(store, [[]], "again")
     assert again.ready() == [0]
     complete(again, 0)
-    assert results.require(store, again.job.tasks[0].key).job == "again"
+    assert task_results.require(store, again.job.tasks[0].key).job == "again"
 
 
 def test_a_damaged_member_voids_its_result_only_until_it_is_trained_again(store):
     complete(journal := submit(store, [[]]), 0)
     key = journal.job.tasks[0].key
-    results.void_if_it_made(store, damaged := results.require(store, key).output)
+    task_results.void_if_it_made(store, damaged := task_results.require(store, key).output)
     complete(submit(store, [[]], "again"), 0, "different")
-    results.void_if_it_made(store, damaged)
-    assert results.require(store, key).job == "again"
+    task_results.void_if_it_made(store, damaged)
+    assert task_results.require(store, key).job == "again"
 
 
 def test_an_unreadable_version_does_not_stop_the_next_from_being_published(store):
@@ -133,7 +134,7 @@ def test_gc_keeps_what_models_unfinished_jobs_and_recent_jobs_refer_to(store):
         complete(old, index)
     shared, member, lone = (task.key for task in old.job.tasks)
     submit(store, [[], [0]], "unfinished")
-    models.publish(store, model_of(results.require(store, member).output))
+    models.publish(store, model_of(task_results.require(store, member).output))
     assert gc.find_garbage(store, keep_days=7).sizes == {}
     gc.collect(store, 0, gc.find_garbage(store, keep_days=0))
     assert jobs.all_ids(store) == ["unfinished"]

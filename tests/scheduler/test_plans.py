@@ -6,14 +6,14 @@ from collections import Counter
 import pyarrow as pa
 import pytest
 
-from pctl.scheduler import outputs
+from pctl.scheduler.outputs import tables
 from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.plans.training import TrainRequest, plan_training
 from pctl.scheduler.plans.training_data import DataFiles
-from pctl.shared.files import Stored
-from pctl.shared.held_out import fingerprint, without
-from pctl.shared.labels import persuasion_labels
-from pctl.shared.model import LEAK_NOTE
+from pctl.shared.datasets.held_out import fingerprint, without
+from pctl.shared.labels.label_set import persuasion_labels
+from pctl.shared.records.files import Stored
+from pctl.shared.records.model import LEAK_NOTE
 from pctl.shared.settings import Settings
 from pctl.shared.store import open_store
 from pctl.shared.tables.columns import Columns
@@ -65,7 +65,7 @@ def texts(store, job, *steps, name="rows"):
         text
         for source in sources
         if isinstance(source, Stored)
-        for text in outputs.read_table(store, source)["text"].to_pylist()
+        for text in tables.read_table(store, source)["text"].to_pylist()
     }
 
 
@@ -143,20 +143,20 @@ def made_from(row, method):
 
 
 def folds_of(store, job):
-    rows = outputs.read_table(store, job.evaluation(out_of_fold=True).inputs["gold"])
+    rows = tables.read_table(store, job.evaluation(out_of_fold=True).inputs["gold"])
     return dict(zip(rows["text"].to_pylist(), rows["fold"].to_pylist(), strict=True))
 
 
 def rows_given(store, job, source):
     """What a task would read, with each step that makes rows making one from every row."""
     if isinstance(source, Stored):
-        return outputs.read_table(store, source).to_pylist()
+        return tables.read_table(store, source).to_pylist()
     [task] = [task for task in job.tasks if task.key == source.task]
     parts = [rows_given(store, job, part) for name, part in task.inputs.items() if name.startswith("rows")]
     rows = [row for part in parts for row in part]
     if task.step != "gather":
         return [made_from(row, task.step) for row in rows]
-    return without(pa.Table.from_pylist(rows, TRAINING), outputs.read_table(store, task.inputs["held_out"])).to_pylist()
+    return without(pa.Table.from_pylist(rows, TRAINING), tables.read_table(store, task.inputs["held_out"])).to_pylist()
 
 
 NUMBERED = [
@@ -206,12 +206,12 @@ def test_a_first_stage_learns_the_extra_rows_once_for_all_folds_and_seeds(plan, 
     extra = [{"text": f"news {number}", "labels": ["Doubt"] * (number < 6)} for number in range(40)]
     job = plan("first_stage.epochs=2", "folds=3", seeds=(1, 2), extra=extra)
     first, *members = (task for task in job.tasks if task.step == "finetune")
-    rows = outputs.read_table(store, first.inputs["rows"]).to_pylist()
+    rows = tables.read_table(store, first.inputs["rows"]).to_pylist()
     assert (first.params["settings"]["epochs"], Counter(len(row["labels"]) for row in rows)) == (2, {1: 6, 0: 2})
     assert len(members) == 8
     for task in members:
         assert (task.inputs["base"].task, task.params["keeps_head"]) == (first.key, True)
-        assert all("training" in text for text in outputs.read_table(store, task.inputs["rows"])["text"].to_pylist())
+        assert all("training" in text for text in tables.read_table(store, task.inputs["rows"])["text"].to_pylist())
     plain = plan("first_stage.epochs=2")
     assert [task.step for task in plain.tasks].count("finetune") == 1
     assert "first stage is left out" in plain.notes[-1]
@@ -224,5 +224,5 @@ def test_a_first_stage_leaves_out_extra_rows_that_were_made_from_its_fold(plan, 
         "first_stage.epochs=1", "folds=2", train=train, extra=[{"id": "0", "text": "news", "labels": ["Doubt"]}, made]
     )
     stages = [task for task in job.tasks if task.title.endswith("first stage")]
-    texts = [outputs.read_table(store, task.inputs["rows"])["text"].to_pylist() for task in stages]
+    texts = [tables.read_table(store, task.inputs["rows"])["text"].to_pylist() for task in stages]
     assert sorted(texts) == [["news"], ["news", "reworded"]]

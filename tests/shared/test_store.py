@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pctl.shared import files
 from pctl.shared.errors import DamagedError, InputError, UnavailableError
-from pctl.shared.store import FORMAT_VERSION, Format, open_store
+from pctl.shared.records import files
+from pctl.shared.store import FORMAT_VERSION, Format, open_store, transfer
 from pctl.shared.store.base import FOLDERS
 
 
@@ -65,21 +65,21 @@ def test_no_key_reaches_outside_the_store(store, key):
 @pytest.mark.parametrize("size", [0, 100, 17 << 20])
 def test_files_come_back_whole(store, tmp_path, size):
     (tmp_path / "in").write_bytes(content := os.urandom(size))
-    stored = files.save(store, {"deep/weights": tmp_path / "in"})
-    assert (files.load(store, stored, tmp_path / "out") / "deep/weights").read_bytes() == content
+    stored = transfer.save(store, {"deep/weights": tmp_path / "in"})
+    assert (transfer.load(store, stored, tmp_path / "out") / "deep/weights").read_bytes() == content
 
 
 @pytest.mark.parametrize("harm", ["damaged", "missing"])
 def test_a_harmed_file_is_noticed_and_saving_it_again_mends_it(store, tmp_path, harm):
     (tmp_path / "in").write_bytes(b"weights")
-    stored = files.save(store, {"w": tmp_path / "in"}, owner="task")
+    stored = transfer.save(store, {"w": tmp_path / "in"}, owner="task")
     key = f"files/task/{stored.files['w']}"
     store.put(key, b"weighty") if harm == "damaged" else store.delete(key)
     with pytest.raises(DamagedError, match=harm) as caught:
-        files.load(store, stored, tmp_path / "out")
+        transfer.load(store, stored, tmp_path / "out")
     assert caught.value.owners == ("task",)
-    files.save(store, {"w": tmp_path / "in"}, owner="task")
-    assert files.load(store, stored.only("w"), tmp_path / "out").read_bytes() == b"weights"
+    transfer.save(store, {"w": tmp_path / "in"}, owner="task")
+    assert transfer.load(store, stored.only("w"), tmp_path / "out").read_bytes() == b"weights"
 
 
 @pytest.mark.parametrize("name", ["../out", "/out", "a/../../out"])

@@ -3,19 +3,19 @@
 import numpy as np
 import pyarrow.parquet as pq
 
-from pctl.shared import metrics
-from pctl.shared.decisions import Hierarchy
-from pctl.shared.rule import Rule
-from pctl.shared.tables.ballots import probabilities
+from pctl.shared.labels.decision_rule import DecisionRule
+from pctl.shared.labels.hierarchy import Hierarchy
+from pctl.shared.stats import metrics
+from pctl.shared.tables.probabilities import probabilities
 from pctl.worker.work import Report, Work
 
 
 def run(work: Work) -> Report:
-    rule = Rule.model_validate(work.params)
+    rule = DecisionRule.model_validate(work.params)
     return {role: _compared(work, rule, role) for role in ("held_out", "dev") if f"student.{role}" in work.inputs}
 
 
-def _compared(work: Work, rule: Rule, role: str) -> Report:
+def _compared(work: Work, rule: DecisionRule, role: str) -> Report:
     names, whos = rule.labels.names, ("teacher", "student")
     scores = np.stack([probabilities(pq.read_table(work.inputs[f"{who}.{role}"]), names) for who in whos])
     # A row that the teacher turned away says nothing of agreement.

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import torch
 
 from pctl.shared.params.distill import Student
-from pctl.shared.tables.ballots import probabilities
-from pctl.worker.encoder.fitting import fit
+from pctl.shared.tables.probabilities import probabilities
+from pctl.worker.models.encoder.fitting import fit
 from pctl.worker.work import Report, Work
 
 

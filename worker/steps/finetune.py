@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import torch
 
 from pctl.shared.params.encoder import Finetune
-from pctl.worker.encoder.fitting import fit
+from pctl.worker.models.encoder.fitting import fit
 from pctl.worker.work import Report, Work
 
 

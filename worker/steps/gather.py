@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pctl.shared.held_out import without
+from pctl.shared.datasets.held_out import without
 from pctl.shared.tables.schemas import ROWS_FILE
 from pctl.worker.work import Report, Work
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from pctl.shared.labels import fold
+from pctl.shared.labels.label_set import fold
 from pctl.shared.params.augment import Paraphrase
-from pctl.worker.llm.chat import Chat, quoted
-from pctl.worker.llm.replies import Reply, new_text
-from pctl.worker.new_rows import Row, row_seed, write_new_rows
+from pctl.worker.augment.new_rows import Row, row_seed, write_new_rows
+from pctl.worker.models.llm.chat import Chat, quoted
+from pctl.worker.models.llm.replies import Reply, new_text
 from pctl.worker.work import Report, Work
 
 _ASSENT = "Understood."
@@ -37,7 +37,7 @@ def _converse(work: Work, rows: list[Row]) -> list[list[Reply]]:
     if not rows:
         return []
     settings, prompts = Paraphrase.model_validate(work.params["settings"]), work.params["prompts"]
-    with Chat(work.llm, work.params["llm"], work.kept, work.keep) as chat:
+    with Chat(work.llm, work.params["llm"], work.checkpoints, work.save_checkpoint) as chat:
         # The first turn is about no row, so all of them share it.
         opening = [prompts["system"], prompts["task"].format(definitions=work.params["definitions"])]
         opening.append(chat.ask(*opening, max_tokens=prompts["max_tokens"]).answer or _ASSENT)

@@ -6,14 +6,14 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from pctl.shared.errors import StepError
-from pctl.shared.member import Preparation
 from pctl.shared.params.encoder import Pretrain
-from pctl.worker.encoder.forward import guess
-from pctl.worker.encoder.kernels import tune_for_training
-from pctl.worker.encoder.loading import load_tokenizer, masked_language_model
-from pctl.worker.encoder.tokens import Row, Tokens
-from pctl.worker.hardware import Hardware, send
-from pctl.worker.training import Objective, train
+from pctl.shared.records.member import Preparation
+from pctl.worker.models.encoder.forward import predict_masked
+from pctl.worker.models.encoder.kernels import tune_for_training
+from pctl.worker.models.hardware import Hardware, send
+from pctl.worker.models.loading import load_tokenizer, masked_language_model
+from pctl.worker.models.tokens import Row, Tokens
+from pctl.worker.models.training import Objective, train
 from pctl.worker.work import Report, Work
 
 
@@ -39,9 +39,9 @@ def run(work: Work) -> Report:
     def loss(batch: list[int]) -> torch.Tensor:
         places = [torch.randperm(len(rows[row]) - frame)[: counts[row]].numpy() + len(tokens.opening) for row in batch]
         chosen = [(rows[row], place) for row, place in zip(batch, places, strict=True)]
-        hidden = [hide(row, place, tokenizer.mask_token_id, ordinary) for row, place in chosen]
+        hidden = [mask_tokens(row, place, tokenizer.mask_token_id, ordinary) for row, place in chosen]
         wanted = torch.from_numpy(np.concatenate([row[place] for row, place in chosen]))
-        return cross_entropy(guess(model, hidden, places), send(wanted, model.device), reduction="sum")
+        return cross_entropy(predict_masked(model, hidden, places), send(wanted, model.device), reduction="sum")
 
     objective = Objective(loss=loss, terms=counts, tokens=[len(row) for row in rows])
     report = train(model, objective, settings, seed=seed, work=work)
@@ -49,7 +49,7 @@ def run(work: Work) -> Report:
     return report
 
 
-def hide(row: Row, places: Row, mask: int, ordinary: Row) -> Row:
+def mask_tokens(row: Row, places: Row, mask: int, ordinary: Row) -> Row:
     """BERT's rule: of the tokens to guess, 80% become the mask, 10% an ordinary token, and 10% stay."""
     draws = torch.rand(len(places)).numpy()
     others = ordinary[torch.randint(len(ordinary), places.shape).numpy()]

@@ -3,19 +3,19 @@
 import shutil
 from itertools import cycle, islice
 
-from pctl.shared.member import MemberCard
 from pctl.shared.params.t5 import PromptTune
-from pctl.shared.t5_memory import Shape, needs_checkpointing
-from pctl.worker.encoder.kernels import tune_for_training
-from pctl.worker.encoder.loading import load_tokenizer
-from pctl.worker.hardware import Hardware
-from pctl.worker.t5.adapters import LORA, load_lora, save_prompt
-from pctl.worker.t5.base import load_base
-from pctl.worker.t5.card import T5Card
-from pctl.worker.t5.inputs import prompt_tokens
-from pctl.worker.t5.network import Network
-from pctl.worker.t5.objective import read_examples, writing_labels
-from pctl.worker.training import train
+from pctl.shared.params.t5_memory import Shape, needs_checkpointing
+from pctl.shared.records.member import MemberCard
+from pctl.worker.models.encoder.kernels import tune_for_training
+from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.loading import load_tokenizer
+from pctl.worker.models.t5.adapters import LORA, load_lora, save_prompt
+from pctl.worker.models.t5.base import load_base
+from pctl.worker.models.t5.card import T5Card
+from pctl.worker.models.t5.inputs import prompt_tokens
+from pctl.worker.models.t5.network import Network
+from pctl.worker.models.t5.objective import read_examples, writing_labels
+from pctl.worker.models.training import train
 from pctl.worker.work import Report, Work
 
 

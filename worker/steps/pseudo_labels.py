@@ -2,10 +2,10 @@
 
 import pyarrow.parquet as pq
 
-from pctl.shared.metrics import label_sets
-from pctl.shared.tables.ballots import probabilities
+from pctl.shared.stats.metrics import label_sets
+from pctl.shared.tables.probabilities import probabilities
 from pctl.shared.tables.schemas import OK, PSEUDO_LABELS
-from pctl.worker.new_rows import write_new_rows
+from pctl.worker.augment.new_rows import write_new_rows
 from pctl.worker.work import Report, Work
 
 

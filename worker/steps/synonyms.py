@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from pctl.shared.params.augment import Synonyms, rare_rows
 from pctl.shared.wordnet import find_wordnet
-from pctl.worker.new_rows import Row, row_seed, write_new_rows
-from pctl.worker.thesaurus import Thesaurus, open_thesaurus
+from pctl.worker.augment.new_rows import Row, row_seed, write_new_rows
+from pctl.worker.augment.thesaurus import Thesaurus, open_thesaurus
 from pctl.worker.work import Report, Work
 
 # A link, a handle, a hashtag, "don't" and "covid-19" are each one token, which has no synonym.
@@ -102,6 +102,6 @@ def _replace(text: str, replacements: Mapping[str, str]) -> str:
 
 @cache
 def _word_lists() -> dict[str, set[str]]:
-    tables = tomllib.loads((files("pctl.shared") / "data" / "kept_words.toml").read_text(encoding="utf-8"))
+    tables = tomllib.loads((files("pctl.worker.augment") / "kept_words.toml").read_text(encoding="utf-8"))
     lists = {name: set(words.split()) for name, words in tables.items()}
     return {**lists, "all": set().union(*lists.values())}

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from pctl.shared.language import not_english
 from pctl.shared.tables.schemas import LLM_FAILED, OK, ROWS_FILE
-from pctl.worker.llm.chat import Chat, quoted
-from pctl.worker.llm.replies import Reply, new_text
+from pctl.worker.models.llm.chat import Chat, quoted
+from pctl.worker.models.llm.replies import Reply, new_text
 from pctl.worker.work import Report, Work
 
 
@@ -21,7 +21,7 @@ def run(work: Work) -> Report:
     rows = shard.to_pylist()
     texts = list(dict.fromkeys(row["text"] for row in rows if row["status"] == OK))
     foreign = list(compress(texts, not_english(texts)))
-    with Chat(work.llm, work.params["llm"], work.kept, work.keep) as chat:
+    with Chat(work.llm, work.params["llm"], work.checkpoints, work.save_checkpoint) as chat:
         replies = chat.each(partial(_translation, chat, work.params["prompts"]), foreign, work.progress)
     by_text = dict(zip(foreign, replies, strict=True))
     counts = Counter(translated=0)

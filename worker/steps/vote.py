@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pctl.shared.metrics import given_labels
-from pctl.shared.tables.ballots import is_votes, probabilities
+from pctl.shared.stats.metrics import given_labels
+from pctl.shared.stats.voting import screened, soft_vote
+from pctl.shared.tables.probabilities import is_votes, probabilities
 from pctl.shared.tables.schemas import LLM_FAILED, OK, VOTES_FILE
-from pctl.shared.voting import screened, soft_vote
 from pctl.worker.work import Report, Work
 
 

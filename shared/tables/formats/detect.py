@@ -9,6 +9,8 @@ from pctl.shared.tables.formats.delimited import open_delimited
 from pctl.shared.tables.formats.json_rows import REMARK, open_json_array, open_json_lines
 from pctl.shared.tables.formats.source import Source
 from pctl.shared.tables.formats.text import open_bytes, open_plain, open_text
+lazy from pctl.shared.tables.formats.parquet import open_parquet
+lazy from pctl.shared.tables.formats.workbook import open_workbook
 
 _JSON = {".json", ".jsonl", ".ndjson"}
 _DELIMITED = {".csv", ".tsv", ".tab"}
@@ -29,12 +31,8 @@ def open_source(path: Path, columns: Columns) -> Source:
     with open_bytes(path) as file:
         magic = file.read(4)
     if magic == b"PAR1":
-        from pctl.shared.tables.formats.parquet import open_parquet
-
         return open_parquet(path)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        from pctl.shared.tables.formats.workbook import open_workbook
-
         return open_workbook(path, columns)
     return _open_text_format(path, columns)
 

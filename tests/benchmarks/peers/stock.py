@@ -48,8 +48,8 @@ def pipeline_vote(members, weights, texts, labels):
     pipelines = [transformers.pipeline("text-classification", str(member), top_k=None) for member in members]
 
     def run(texts):
-        ballots = [[{each["label"]: each["score"] for each in row} for row in pipe(texts)] for pipe in pipelines]
-        return np.average([[[row[label] for label in labels] for row in rows] for rows in ballots], 0, weights)
+        by_member = [[{each["label"]: each["score"] for each in row} for row in pipe(texts)] for pipe in pipelines]
+        return np.average([[[row[label] for label in labels] for row in rows] for rows in by_member], 0, weights)
 
     run(texts[:2])
     return timed(run, texts)

@@ -46,14 +46,14 @@ def lora(base, rows, labels, settings, *, as_in_paper=False):
     Otherwise the base is loaded as pctl loads it, which is faster.
     """
     from pctl.shared.params.t5 import NONE, Lora
-    from pctl.worker.hardware import Hardware
-    from pctl.worker.t5.base import import_bitsandbytes, load_base
+    from pctl.worker.models.hardware import Hardware
+    from pctl.worker.models.t5.base import import_bitsandbytes, load_base
     from pctl.worker.work import Pretrained
 
     import_bitsandbytes()
     from peft import prepare_model_for_kbit_training
 
-    from pctl.worker.t5.adapters import new_lora
+    from pctl.worker.models.t5.adapters import new_lora
 
     began, tokenizer = time.perf_counter(), transformers.AutoTokenizer.from_pretrained(base)
     lora, hardware = Lora(**settings), Hardware.choose("auto")

@@ -1,0 +1,1 @@
+"""The commands that run and maintain a cluster: one file for each."""

@@ -1,0 +1,26 @@
+"""`pctl retry`."""
+
+import click
+
+from pctl.cli.context import Context, example, job_argument, pass_context
+from pctl.cli.jobs.following import follow, print_outcome, require_success, start_job
+from pctl.cli.terminal import say
+from pctl.scheduler import jobs
+from pctl.scheduler.journal import Journal
+
+
+@click.command(epilog=example("pctl retry 20270102-101500-3fa9c1 --wait"))
+@job_argument
+@click.option("--wait", "waiting", is_flag=True, help="Follow the job to its end.")
+@pass_context
+def retry(context: Context, job_id: str, waiting: bool) -> None:
+    """Run what a failed or cancelled job did not finish."""
+    journal = Journal.open(context.store, job_id)
+    if jobs.summarise(journal).state != "done":
+        jobs.retry(journal, context.settings)
+        start_job(context, journal)
+    summary = jobs.summarise(journal)
+    say(f"Job {job_id} has {summary.total - summary.done:,} of its {summary.total:,} tasks left to run.")
+    if waiting:
+        require_success(follow(context, journal))
+        print_outcome(context, journal, err=False)

@@ -1,0 +1,1 @@
+"""`pctl submit`: one file for each kind of job."""

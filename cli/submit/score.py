@@ -1,0 +1,60 @@
+"""`pctl submit score`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from pctl.cli import context as shared
+from pctl.cli.context import Context, example, pass_context
+from pctl.cli.submit.options import column_options, out_option, submit_options
+from pctl.cli.submit.submitting import SubmitOptions, model_to_use, submit_plans
+from pctl.scheduler.plans.scoring import SHARD_ROWS, ScoreRequest, plan_scoring
+from pctl.shared.records.member import Precision, Reads
+from pctl.shared.tables.columns import Columns
+
+
+@click.command(epilog=example("pctl submit score dump.csv.gz --model memes --keep url --out scored.csv"))
+@click.argument("dumps", metavar="DUMP...", nargs=-1, required=True, type=click.Path())
+@click.option("--model", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
+@out_option
+@column_options
+@click.option(
+    "--keep", multiple=True, metavar="COLUMNS", help="Columns to carry into the results, with commas or repeated."
+)
+@click.option("--translate", is_flag=True, help="Have the LLM put the rows that are not English into English first.")
+@shared.reads_option
+@shared.precision_option
+@click.option(
+    "--shard-rows", type=click.IntRange(1, 1_000_000), default=SHARD_ROWS, show_default=True, help="Rows a task."
+)
+@submit_options
+@pass_context
+def score(
+    context: Context,
+    /,
+    dumps: Sequence[str],
+    model: str,
+    text_column: str | None,
+    id_column: str | None,
+    keep: Sequence[str],
+    translate: bool,
+    reads: Reads | None,
+    precision: Precision,
+    shard_rows: int,
+    **options: Any,
+) -> None:
+    """Score files, folders or s3:// objects. Every row comes back, in its place."""
+    how = SubmitOptions(**options)
+    request = ScoreRequest(
+        dumps=dumps,
+        model=model_to_use(context, how, model),
+        columns=Columns(
+            text=text_column, id=id_column, keep=tuple(name for names in keep for name in names.split(",") if name)
+        ),
+        shard_rows=shard_rows,
+        translate=translate,
+        precision=precision,
+        reads=reads,
+    )
+    submit_plans(context, how, lambda graph: plan_scoring(graph, request))

@@ -1,0 +1,1 @@
+"""What finished jobs give back: tables, counts and the figures of reports."""

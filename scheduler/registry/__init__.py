@@ -1,0 +1,1 @@
+"""Named models: publishing, import and export, and their cards."""

@@ -1,0 +1,52 @@
+"""What another corpus's label names mean in ours."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from pctl.shared.errors import InputError
+from pctl.shared.labels.label_file import read_toml
+from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.records.spec import Spec
+
+Meant = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Corpus(Spec):
+    labels: dict[str, Meant] = Field(min_length=1)
+    """Each of the corpus's names with our labels for it: one, several for a merged class, or none to ignore it."""
+
+    @cached_property
+    def annotated(self) -> set[str]:
+        return {label for meant in self.labels.values() for label in meant}
+
+    def translate(self, names: Iterable[str], labels: LabelSet) -> tuple[set[str], set[str]]:
+        """A row's labels, and those that are unknown: never annotated, or part of a merged class that the row has."""
+        given, unknown = set[str](), labels.labels.keys() - self.annotated
+        for name in names:
+            (given if len(self.labels[name]) == 1 else unknown).update(self.labels[name])
+        return given, unknown - given
+
+
+def read_corpus(path: Path, labels: LabelSet) -> Corpus:
+    """A mapping file. A group on our side stands for a merged class of all the labels under it."""
+    written = Corpus.checked(read_toml(path), str(path))
+
+    def under(spelling: str) -> list[str]:
+        if (node := labels.find(spelling)) is None:
+            raise InputError(f"{path} maps to {spelling!r}, which is not in the label set. Correct it, or map to [].")
+        return [label for label in labels.names if node in labels.with_ancestors([label])]
+
+    return Corpus(
+        labels={
+            name: tuple(dict.fromkeys(label for spelling in meant for label in under(spelling)))
+            for name, meant in written.labels.items()
+        }
+    )
+
+
+def ptc_corpus() -> Corpus:
+    return Corpus.model_validate(read_toml(Path(__file__).with_name("ptc.toml")))

@@ -1,0 +1,1 @@
+"""Label sets, their hierarchy, and the rule that turns probabilities into labels."""

@@ -1,0 +1,1 @@
+"""Metrics, confidence intervals, threshold tuning and the soft vote."""

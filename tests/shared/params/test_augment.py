@@ -1,0 +1,34 @@
+import pyarrow as pa
+
+from pctl.shared.labels.label_set import Label, LabelSet
+from pctl.shared.params.augment import Paraphrase, paraphrase_params, rare_rows, zero_shot_card
+from pctl.shared.tables.schemas import TRAINING
+
+LABELS = LabelSet(labels={"spam": Label(meaning="Sells something."), "rude": Label()})
+
+
+def chosen(labels, share):
+    table = pa.Table.from_pylist([{"id": str(n), "labels": names} for n, names in enumerate(labels)], TRAINING)
+    return rare_rows(table, share)["id"].to_pylist()
+
+
+def test_a_row_is_rare_if_any_of_its_labels_is_under_the_share():
+    labels = [["a"], ["a", "b"], [], ["c"]]
+    assert chosen(labels, 0.25) == []
+    assert chosen(labels, 0.5) == ["1", "3"]
+    assert chosen([], 0.5) == []
+
+
+def test_a_share_of_one_takes_even_a_label_that_every_row_has():
+    assert chosen([["a"], ["a"]], 1) == ["0", "1"]
+
+
+def test_params_hold_what_shapes_a_paraphrase_and_not_what_chose_the_rows():
+    params = paraphrase_params(Paraphrase(copies=1), LABELS, "small")
+    assert params == paraphrase_params(Paraphrase(copies=1, rare_share=0.5), LABELS, "small")
+    assert params != paraphrase_params(Paraphrase(copies=1), LABELS, "large")
+    assert "{text}" in params["prompts"]["explain"]
+
+
+def test_a_label_without_a_meaning_is_defined_by_its_name():
+    assert zero_shot_card(LABELS, "small").settings["definitions"] == "- spam: Sells something.\n- rude"

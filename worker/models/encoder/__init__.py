@@ -1,0 +1,1 @@
+"""Encoder members: RoBERTa, DeBERTa and other transformers classifiers."""

@@ -1,0 +1,91 @@
+"""Training an encoder to give target probabilities: labels in fine-tuning, and a vote's scores in distillation."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from statistics import fmean
+
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from pctl.shared.errors import StepError
+from pctl.shared.params.encoder import Finetune
+from pctl.shared.records.member import MemberCard
+from pctl.worker.models.encoder import frozen
+from pctl.worker.models.encoder.kernels import tune_for_training
+from pctl.worker.models.encoder.token_loss import TokenHead, can_have_token_head
+from pctl.worker.models.encoder.vocabulary import only_used_embeddings
+from pctl.worker.models.hardware import Hardware, keep_freed_memory, send
+from pctl.worker.models.loading import load_tokenizer, new_classifier, output_layer, trained_classifier
+from pctl.worker.models.tokens import Tokens
+from pctl.worker.models.training import Objective, train
+from pctl.worker.work import Report, Work
+
+_TOKEN_HEAD_PACE = 10.0
+
+
+def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Tensor, known: torch.Tensor) -> Report:
+    """Leave a member in `work.out`. `targets` and `known` are rows by labels; where `known` is 0, nothing is taught."""
+    assert work.base is not None
+    if not texts:
+        raise StepError("There are no rows to train on.")
+    labels, seed, hardware = work.params["labels"], work.params["seed"], Hardware.choose(settings.precision)
+    of_tokens = settings.pooling == "tokens"
+    keep_freed_memory()
+    torch.manual_seed(seed)
+    if work.params.get("keeps_head"):
+        model = trained_classifier(work.base, of_tokens=of_tokens)
+    else:
+        model = new_classifier(work.base, labels, of_tokens=of_tokens, layers=settings.layers)
+    tokenizer = load_tokenizer(work.base)
+    tokenizer.save_pretrained(work.out)
+    tokens = Tokens(tokenizer, model, settings.max_tokens)
+    rows = tokens.beginnings(list(map(settings.preparation.prepare, texts)))
+    odds = _odds(targets, known)
+    token_bias = (odds / fmean(map(len, rows))).log()
+    if settings.prior_bias and (bias := output_layer(model).bias) is not None:
+        bias.data = token_bias if of_tokens else odds.log()
+    depth = frozen.freeze(model, settings.frozen_layers(getattr(model.config, "num_hidden_layers", 0)))
+    logits = frozen.classifier(model.to(hardware.device), rows, depth, hardware)
+    tune_for_training(model, hardware)
+
+    trained, head = model, set(model.parameters()) - set(model.base_model.parameters())
+    lr_multipliers: dict[torch.Tensor, float] = dict.fromkeys(head, settings.head_pace)
+    second = (
+        TokenHead(model, token_bias) if settings.token_loss and not of_tokens and can_have_token_head(model) else None
+    )
+    if second:
+        trained = torch.nn.ModuleList([model, second.to(hardware.device)])
+        lr_multipliers |= dict.fromkeys(second.parameters(), _TOKEN_HEAD_PACE)
+
+    def loss(batch: list[int]) -> torch.Tensor:
+        wanted, weight = send(targets[batch], model.device), send(known[batch], model.device)
+        guesses = [logits(batch), *([second([len(rows[row]) for row in batch])] if second else [])]
+        return torch.stack(
+            [binary_cross_entropy_with_logits(each, wanted, weight, reduction="sum") for each in guesses]
+        ).mean()
+
+    objective = Objective(
+        loss=loss,
+        terms=known.sum(1).int().tolist(),
+        tokens=[len(row) for row in rows],
+        lr_multipliers=lr_multipliers,
+    )
+    with nullcontext() if depth else only_used_embeddings(model, rows, settings):
+        report = train(trained, objective, settings, seed=seed, work=work)
+    model.save_pretrained(work.out)
+    card = MemberCard(
+        kind="encoder",
+        labels=labels,
+        preparation=settings.preparation,
+        max_tokens=tokens.max_tokens,
+        settings={"pooling": "tokens"} if of_tokens else {},
+    )
+    card.write(work.out)
+    return report
+
+
+def _odds(targets: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+    # Half a row more on each side keeps them finite for a label that no row has, or that every row has.
+    present, absent = targets.sum(0) + 0.5, (known - targets).sum(0) + 0.5
+    # A label that no row speaks of is never trained. At even odds, it would be given to every text.
+    return torch.where(known.any(0), present / absent, 0.5 / (len(known) + 0.5))

@@ -1,0 +1,162 @@
+"""The one place where a ready task becomes a result, whether a message or a local worker chose it."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from pctl.scheduler import attempts, jobs, slots, task_results
+from pctl.scheduler.attempts import End, Exhausted
+from pctl.scheduler.dispatch import Dispatch, advance
+from pctl.scheduler.journal import Journal, Mark, Round
+from pctl.shared.errors import DamagedError, PctlError
+from pctl.shared.records.files import Stored
+from pctl.shared.records.tasks import Task
+from pctl.shared.repeating import repeating
+from pctl.shared.settings import Settings
+from pctl.shared.store import Store
+from pctl.worker.runtime.attempt import Attempt
+from pctl.worker.runtime.cache import Cache
+from pctl.worker.runtime.step_process import StepProcess
+
+log = logging.getLogger("pctl")
+
+_SHUTDOWN = "Its worker was shut down."
+
+
+class Runner:
+    def __init__(self, store: Store, settings: Settings, slot: slots.Slot, dispatch: Dispatch | None) -> None:
+        self._store, self._settings, self._worker = store, settings, slots.worker_info(slot)
+        self.open_jobs = jobs.OpenJobs(store)
+        self.stopping = False
+        self._dispatch = dispatch
+        self._cache, self._process = Cache(store, settings), StepProcess(slot.step_environment(settings))
+        self._attempt: Attempt | None = None
+        self._failures_in_a_row, self._rest_until = 0, 0.0
+
+    def run(self, job_id: str, index: int) -> bool:
+        """Settle the task if it is ready and nobody else has it, and say whether anything came of that."""
+        with self.surviving():
+            journal = self.open_jobs.get(job_id)
+            if not journal or self.stopping:
+                return False
+            current = journal.round
+            if journal.is_ready(index) and journal.job.tasks[index].is_known and self._settle(journal, current, index):
+                advance(journal.refresh(), self._settings, self._dispatch)
+                while time.monotonic() < self._rest_until and not self.stopping:
+                    time.sleep(0.1)
+                return True
+        return False
+
+    def stop(self) -> None:
+        """Release the running task, which costs it no attempt, and take no other."""
+        self.stopping = True
+        if attempt := self._attempt:
+            attempt.stop(_SHUTDOWN)
+
+    def reconcile(self) -> None:
+        """Whatever was lost or died, put every unfinished job on its way again."""
+        with self.surviving():
+            slots.announce(self._store, self._worker)
+            self._cache.trim()
+        with self.surviving():
+            for journal in self.open_jobs.all():
+                with self.surviving():
+                    advance(journal, self._settings, self._dispatch)
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Run the reconciler beside the tasks."""
+        with self.surviving():
+            slots.announce(self._store, self._worker)
+        try:
+            with repeating(self.reconcile, 2 * self._settings.heartbeat, patience=self._settings.heartbeat):
+                yield
+        finally:
+            self._process.kill()
+            with self.surviving():
+                slots.withdraw(self._store, self._worker)
+
+    @contextmanager
+    def surviving(self) -> Iterator[None]:
+        """A worker outlives any one error. What it dropped falls silent, and is sent again."""
+        try:
+            yield
+        except (PctlError, OSError) as error:
+            log.warning("%s", error)
+        except Exception:
+            log.exception("Unexpected error")
+
+    def _settle(self, journal: Journal, current: Round, index: int) -> bool:
+        task = journal.job.tasks[index]
+        try:
+            made = task_results.made_inputs(task, {key: task_results.require(self._store, key) for key in task.needs})
+        except DamagedError:  # Another job voided a result that this one had counted on.
+            jobs.repair(journal, self._settings, current, ())
+            return True
+        if result := task_results.find(self._store, task.key):
+            if result.inputs == task_results.hashes(made):
+                journal.mark(current.number, index, jobs.mark_for(result, journal.job))
+                return True
+            task_results.void(self._store, task.key)
+        claimed = attempts.claim(
+            self._store, self._settings, task.key, self._worker.name, current.retry_budget, lambda: self._peers(task)
+        )
+        if isinstance(claimed, Exhausted):
+            journal.mark(current.number, index, Mark("failed", claimed.attempts), claimed.cause)
+        elif claimed:
+            self._try(journal, current, index, claimed, made)
+        return claimed is not None
+
+    def _try(self, journal: Journal, current: Round, index: int, number: int, made: Mapping[str, Stored]) -> None:
+        task = journal.job.tasks[index]
+        name = f"{task.step} {task.title} (job {journal.job.id}, attempt {number})"
+        log.info("%s: started", name)
+        self._attempt = attempt = Attempt(
+            store=self._store,
+            settings=self._settings,
+            cache=self._cache,
+            process=self._process,
+            worker=self._worker.name,
+            job=journal.job.id,
+            task=task,
+            number=number,
+            made=made,
+            reason_to_stop=lambda: _SHUTDOWN if self.stopping else self._unwanted(journal, task.key),
+        )
+        ended = attempt.run()
+        self._attempt = None
+        log.info("%s: %s", name, f"{ended.outcome}. {ended.cause}" if ended else f"done in {attempt.seconds:.1f} s")
+        if ended:
+            self._account_for(attempt, ended, journal, current, index)
+        else:
+            self._failures_in_a_row = 0
+            journal.mark(current.number, index, Mark("done", number, attempt.seconds))
+            attempts.stop_beating(self._store, task.key, number)
+
+    def _account_for(self, attempt: Attempt, ended: End, journal: Journal, current: Round, index: int) -> None:
+        task, number = attempt.task, attempt.number
+        given = [each for each in task.inputs.values() if isinstance(each, Stored) and each.owner in attempt.damaged]
+        for stored in given:  # The job has no task that could make these again.
+            task_results.void_if_it_made(self._store, stored)
+        if given:
+            cause = f"{ended.cause} Submit the job that made or uploaded it again, and then this one."
+            ended = End(outcome="failed", cause=cause, retryable=False)
+        attempts.end(self._store, task.key, number, ended)
+        exhausted = attempts.is_exhausted(self._store, task.key, number, current.retry_budget)
+        if attempt.damaged and not exhausted:
+            jobs.repair(journal, self._settings, current, attempt.damaged)
+        elif ended.outcome == "failed" and not exhausted:
+            self._failures_in_a_row += 1
+            self._rest_until = time.monotonic() + attempts.rest_seconds(self._settings, self._failures_in_a_row)
+        journal.mark(current.number, index, Mark("failed" if exhausted else "unfinished", number), ended.cause)
+
+    def _peers(self, task: Task) -> set[str]:
+        return {worker.name for worker in slots.living_workers(self._store, self._settings) if worker.can_run(task)}
+
+    def _unwanted(self, journal: Journal, key: str) -> str | None:
+        """A task runs while any job still wants it."""
+        if not journal.refresh().ending:
+            return None
+        wanted = (task.key == key for other in self.open_jobs.all() if not other.ending for task in other.job.tasks)
+        return None if any(wanted) else "Its job was cancelled."
