@@ -3,18 +3,19 @@
 import math
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pctl.worker.ocr.libraries import cv2
 from pctl.worker.ocr.models import Network, Pixels
 
-FIRST_SIDE = 384
-"""The first look scales a picture to the area of a square of this side."""
-SMALL_TYPE = 3.5
-"""Pixels. Where the core of a line is thinner than this, lines run together or are missed."""
+FIRST_SIDE = 352
+"""The first look scales a picture to the area of a square of this side. It finds type from about 5 pixels up."""
+SECOND_SCALE = 0.75
+EDGE = 0.035
+"""In a picture with other text, small type this near the top or bottom is a watermark or a phone's status bar."""
 TILE, OVERLAP = 1024, 128
 """A larger picture is looked at in overlapping tiles, which bounds memory."""
 THRESHOLD, BOX_THRESHOLD = 0.3, 0.5
@@ -32,6 +33,11 @@ class Box(NamedTuple):
     height: float
     tilt: float
 
+    def holds(self, other: Self) -> bool:
+        """Whether the other's centre lies inside."""
+        x, y, cos, sin = other.x - self.x, other.y - self.y, math.cos(self.tilt), math.sin(self.tilt)
+        return abs(x * cos + y * sin) < self.width / 2 and abs(y * cos - x * sin) < 0.4 * self.height
+
 
 class Detector:
     def __init__(self, network: Network) -> None:
@@ -40,13 +46,22 @@ class Detector:
         self._network = network
 
     def find_lines(self, pixels: Pixels) -> list[Box]:
-        height, width = pixels.shape[:2]
-        scale = min(2, max(FIRST_SIDE / math.sqrt(height * width), 0.75 * FIRST_SIDE / min(height, width)))
-        return self._look(pixels, scale)
+        return self._look(pixels, first_scale(pixels), 32)
 
-    def _look(self, pixels: Pixels, scale: float) -> list[Box]:
+    def find_small_lines(self, pixels: Pixels, known: list[Box]) -> list[Box]:
+        """A closer look at those bands of the picture where something outside `known` resembles small type."""
+        scale = first_scale(pixels)
+        if scale > 0.8 * SECOND_SCALE:
+            return []
+        found = []
+        for top, bottom in _bands(_rows_like_type(pixels, known, min(1, 3 * scale)), len(pixels)):
+            found += [box._replace(y=box.y + top) for box in self._look(pixels[top:bottom], SECOND_SCALE, 96)]
+        return [box for box in found if not any(other.holds(box) for other in known)]
+
+    def _look(self, pixels: Pixels, scale: float, step: int) -> list[Box]:
+        """Sides are rounded to multiples of `step`, because the first run at each size takes three times as long."""
         height, width = pixels.shape[:2]
-        size = [max(1, round(side * scale / 32)) * 32 for side in (width, height)]
+        size = [max(1, round(side * scale / step)) * step for side in (width, height)]
         text = self._probabilities(resize(pixels, *size))
         stretch = np.array([width / size[0], height / size[1]], np.float32)
         mask = (text > THRESHOLD).astype(np.uint8)
@@ -71,6 +86,36 @@ class Detector:
             tile = self._network(pixels[top : top + TILE, left : left + TILE])[0]
             text[top + above : top + TILE, left + before : left + TILE] = tile[above:, before:]
         return text
+
+
+def first_scale(pixels: Pixels) -> float:
+    """Long screenshots and banners keep enough pixels on their shorter side."""
+    height, width = pixels.shape[:2]
+    return min(2, FIRST_SIDE / min(math.sqrt(height * width), min(height, width) / 0.75))
+
+
+def _rows_like_type(pixels: Pixels, known: list[Box], scale: float) -> NDArray[np.intp]:
+    """The model gives no sign of type that is too small for it. This seeks long, low runs of upright strokes."""
+    grey = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.uint8)
+    if scale < 0.9:
+        grey = resize(grey, *(max(3, round(side * scale)) for side in grey.shape[::-1]))
+    scale = len(grey) / len(pixels)
+    strokes: Any = (cv2.absdiff(grey[:, 2:], grey[:, :-2]) > 48).astype(np.uint8)
+    for x, y, width, height, tilt in known:
+        corners = cv2.boxPoints(((x * scale, y * scale), (width * scale, height * scale), math.degrees(tilt)))
+        cv2.fillConvexPoly(strokes, corners.astype(np.int32), 0)
+    runs = cv2.morphologyEx(strokes, cv2.MORPH_CLOSE, np.ones((1, 13), np.uint8))
+    runs = cv2.erode(runs, np.ones((3, 71), np.uint8), borderValue=(0,))
+    rows = (np.flatnonzero(runs.any(axis=1)) / scale).astype(np.intp)
+    edge = EDGE * min(pixels.shape[:2]) if known else 0
+    return rows[(rows >= edge) & (rows < len(pixels) - edge)]
+
+
+def _bands(rows: NDArray[np.intp], height: int) -> Iterator[tuple[int, int]]:
+    """Tops and bottoms that take in the rows, with room for the lines that they belong to. They do not overlap."""
+    room = 64
+    for group in np.split(rows, np.flatnonzero(np.diff(rows) > 2 * room) + 1) if rows.size else ():
+        yield max(0, int(group[0]) - room), min(height, int(group[-1]) + room)
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:

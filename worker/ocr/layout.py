@@ -60,8 +60,7 @@ def in_reading_order(blocks: list[Block], pixels: Pixels) -> Iterator[Block]:
     small = resize(pixels, BORDER_SIDE, BORDER_SIDE).astype(np.int16)
     scale = BORDER_SIDE / pixels.shape[1], BORDER_SIDE / pixels.shape[0]
 
-    def has_border(group: list[Block], axis: int, gap: Span) -> bool:
-        along = span([line for block in group for line in block], 1 - axis)
+    def has_border(axis: int, gap: Span, along: Span) -> bool:
         first, last = (max(0, round(edge * scale[1 - axis])) for edge in along)
         start, end = (round(edge * scale[axis]) for edge in gap)
         strip = (small.swapaxes(0, 1) if axis == ACROSS else small)[max(0, start - 1) : end + 2, first : last + 1]
@@ -77,7 +76,8 @@ def in_reading_order(blocks: list[Block], pixels: Pixels) -> Iterator[Block]:
             continue
         axis, gap = cuts[0]
         if axis != cuts[-1][0]:
-            axis, gap = next((cut for cut in cuts if has_border(group, *cut)), cuts[0])
+            extent = [span([line for block in group for line in block], axis) for axis in (ACROSS, DOWN)]
+            axis, gap = next(((axis, gap) for axis, gap in cuts if has_border(axis, gap, extent[1 - axis])), cuts[0])
         pending.append([block for block in group if span(block, axis).start >= gap.end])
         pending.append([block for block in group if span(block, axis).start < gap.end])
 

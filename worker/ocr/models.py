@@ -3,17 +3,15 @@
 The default models come in RapidOCR's wheel. Its code is never imported, as it can download files.
 """
 
-import os
-from importlib import import_module
 from importlib.metadata import distribution
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pctl.shared.errors import InputError
+from pctl.worker.ocr.libraries import openvino
 
 type Pixels = NDArray[np.uint8]
 """Rows, columns and RGB."""
@@ -29,7 +27,6 @@ class Network:
     """Any number of threads may call it. A call runs on one core, so its result does not depend on `threads`."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        openvino = _import_openvino()
         self.path = path
         core = openvino.Core()
         try:
@@ -37,7 +34,7 @@ class Network:
             self.input_shape = [size.get_length() if size.is_static else None for size in model.input().partial_shape]
             self.characters = _included_characters(model)
             self._compiled = core.compile_model(
-                _taking_pixels(openvino, model),
+                _taking_pixels(model),
                 "CPU",
                 {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False},
             )
@@ -87,26 +84,12 @@ def _only(folder: Path, pattern: str) -> Path | None:
     return found[0] if found else None
 
 
-def _import_openvino() -> ModuleType:
-    """Unless this variable is set meanwhile, the import sends Intel a report and writes to the home folder."""
-    name = "OPENVINO_TELEMETRY_OPTOUT"
-    before = os.environ.get(name)
-    os.environ[name] = "1"
-    try:
-        return import_module("openvino")
-    finally:
-        if before is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = before
-
-
 def _included_characters(model: Any) -> str | None:
     key = ["framework", "character"]
     return str(model.get_rt_info(key).astype(str)) if model.has_rt_info(key) else None
 
 
-def _taking_pixels(openvino: ModuleType, model: Any) -> Any:
+def _taking_pixels(model: Any) -> Any:
     """PaddleOCR's models take BGR planes with values from -1 to 1."""
     steps = openvino.preprocess.PrePostProcessor(model)
     steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))

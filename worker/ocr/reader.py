@@ -12,12 +12,16 @@ from PIL import Image
 from pctl.shared.errors import InputError
 from pctl.worker.ocr import layout, watermarks
 from pctl.worker.ocr.decoding import decode
-from pctl.worker.ocr.detection import Detector
+from pctl.worker.ocr.detection import Detector, first_scale
 from pctl.worker.ocr.models import Network, Pixels, find_models
-from pctl.worker.ocr.recognition import Recognizer
+from pctl.worker.ocr.recognition import Line, Recognizer
 
 SHORT_SIDE = 1400
 """A larger picture is shrunk, down to this many pixels on its shorter side."""
+LEAST_CONFIDENCE = 0.75
+"""A line whose characters are on average less probable is left out."""
+SURE_CONFIDENCE, SURE_PITCH = 0.9, 3.6
+"""A line may get a second look if it is less probable, or if its characters were narrower, in pixels, at the first."""
 AHEAD = 4
 """Pictures taken ahead for each thread, so that a slow picture does not leave the other threads idle."""
 
@@ -58,11 +62,19 @@ class Reader:
         pixels = _pixels(picture) if isinstance(picture, bytes) else picture
         if isinstance(pixels, Reading):
             return pixels
-        lines = [self._recognizer.read_line(pixels, box) for box in self._detector.find_lines(pixels)]
-        blocks = layout.group_into_blocks(list(filter(watermarks.is_wanted, lines)))
+        blocks = layout.group_into_blocks(self._lines(pixels))
         blocks = watermarks.without_marks(blocks, pixels.shape[1], pixels.shape[0])
         text = "\n\n".join("\n".join(line.text for line in block) for block in layout.in_reading_order(blocks, pixels))
         return Reading(text, "ok" if text else "empty")
+
+    def _lines(self, pixels: Pixels) -> list[Line]:
+        lines = [self._recognizer.read_line(pixels, box) for box in self._detector.find_lines(pixels)]
+        least_pitch = SURE_PITCH / first_scale(pixels)
+        sure = [line.box for line in lines if line.confidence >= SURE_CONFIDENCE and line.pitch >= least_pitch]
+        if small := self._detector.find_small_lines(pixels, sure):
+            lines = [line for line in lines if line.box in sure or not any(map(line.box.holds, small))]
+            lines += [self._recognizer.read_line(pixels, box) for box in small]
+        return [line for line in lines if line.confidence >= LEAST_CONFIDENCE]
 
 
 def _pixels(picture: bytes | Image.Image) -> Pixels | Reading:

@@ -1,47 +1,43 @@
 """Reads one line of text. Lines are not batched: that would pad them, and make a result depend on its neighbours."""
 
 import math
+import re
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pctl.worker.ocr.detection import Box, resize
+from pctl.worker.ocr.libraries import cv2
 from pctl.worker.ocr.models import Network, Pixels
 
-SQUEEZE = 1.0
-WIDTHS = (
-    32,
-    64,
-    96,
-    128,
-    160,
-    192,
-    224,
-    256,
-    304,
-    352,
-    400,
-    464,
-    528,
-    608,
-    704,
-    800,
-    928,
-    1088,
-    1280,
-    1600,
-    2048,
-    3072,
-)
+WIDTHS = (*range(32, 256, 32), *(round(16 * 1.15**step) * 16 for step in range(23)))
 """A line is stretched to the nearest of these, because the first run at each width takes three times as long."""
+SPACE_THRESHOLD = 0.04
+"""The model sees narrow spaces, as in Impact's capitals, but rates them below the blank. Within words it sees none."""
+CAPITAL_I = re.compile(r"\bl(?=['\u2019](m|ll|ve|d)\b)")
+"""Without serifs, the I of I'm looks like a small L."""
+RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff]")
+LEFT_TO_RIGHT_RUN = re.compile(r"[A-Za-z\d]+(?:[ .,:/-][A-Za-z\d]+)*|.")
+"""Models read from the left, so Arabic and Hebrew are reversed, except for numbers and Latin words within them."""
 
 
 class Line(NamedTuple):
     text: str
     confidence: float
     box: Box
+
+    @property
+    def pitch(self) -> float:
+        """Pixels from one character to the next."""
+        return max(self.box.width, self.box.height) / (len(self.text) + 1)
+
+    @property
+    def type_size(self) -> float:
+        """Pixels. The height of a box alone overstates small type."""
+        return math.sqrt(self.pitch * min(self.box.width, self.box.height))
 
 
 class Recognizer:
@@ -71,13 +67,29 @@ class Recognizer:
         return self._read(strip, box)
 
     def _read(self, strip: Pixels, box: Box) -> Line:
-        natural = SQUEEZE * self._height * strip.shape[1] / strip.shape[0]
+        natural = self._height * strip.shape[1] / strip.shape[0]
         width = min(WIDTHS, key=lambda width: abs(math.log(width / natural)))
         probabilities = self._network(resize(strip, width, self._height))
         best = probabilities.argmax(axis=1)
         steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
-        text = "".join(self._characters[index] for index in best[steps])
-        return Line(" ".join(text.split()), float(probabilities[steps, best[steps]].mean()) if text else 0, box)
+        if not steps.size:
+            return Line("", 0, box)
+        characters = [self._characters[index] for index in best[steps]]
+        if self._characters[probabilities.shape[1] - 1] == " ":
+            characters = _with_spaces(characters, steps, probabilities[:, -1])
+        text = CAPITAL_I.sub("I", " ".join("".join(characters).split()))
+        if len(RIGHT_TO_LEFT.findall(text)) > len(re.findall("[A-Za-z]", text)):
+            text = "".join(reversed(LEFT_TO_RIGHT_RUN.findall(text)))
+        return Line(text, float(probabilities[steps, best[steps]].mean()), box)
+
+
+def _with_spaces(characters: list[str], steps: NDArray[np.intp], space: NDArray[np.float32]) -> list[str]:
+    """`steps` says where each character was read, and `space` how probable a space is at every step."""
+    spaced = characters[:1]
+    for (before, after), (start, end) in zip(pairwise(characters), pairwise(steps), strict=True):
+        cased = all(letter.lower() != letter.upper() for letter in (before, after))
+        spaced.append(" " + after if cased and space[start + 1 : end].max(initial=0) > SPACE_THRESHOLD else after)
+    return spaced
 
 
 def _cut_out(pixels: Pixels, box: Box) -> Pixels:
