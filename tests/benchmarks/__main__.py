@@ -11,7 +11,19 @@ from pctl.shared.settings import QUIET_LIBRARIES
 from tests.benchmarks import generated, matrix
 from tests.benchmarks.harness import Bench, fresh, machine
 
-SUITES = ("training", "scoring", "predict", "pretraining", "deberta", "t5", "steps", "tables", "dumps", "cluster")
+SUITES = (
+    "training",
+    "scoring",
+    "predict",
+    "pretraining",
+    "deberta",
+    "t5",
+    "steps",
+    "tables",
+    "dumps",
+    "cluster",
+    "ocr",
+)
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 COUNT = click.IntRange(1)
 
