@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import click
 from rich.console import Group
@@ -14,7 +13,7 @@ from pctl.cli.context import Context, example, json_option, model_argument, pass
 from pctl.cli.terminal import confirm, console, print_json, say, table
 from pctl.scheduler.locks import holding
 from pctl.scheduler.registry import models as registry
-from pctl.shared.records.member import Reads
+from pctl.shared.params.common import Reads
 from pctl.shared.records.model import Model
 lazy from pctl.scheduler.registry.exchange import export_model, import_model
 lazy from pctl.shared.labels.label_file import chosen_labels
@@ -101,7 +100,7 @@ def remove(context: Context, reference: str, yes: bool) -> None:
 
 
 def _row(model: Model) -> tuple[object, ...]:
-    reports: list[Any] = [model.evaluation, model.cross_validation]
-    dev, folds = (f"{report['vote']['hierarchical_f1']:.3f}" if report else "" for report in reports)
+    reports = model.evaluation, model.cross_validation
+    dev, folds = (f"{report.vote.hierarchical_f1:.3f}" if report else "" for report in reports)
     mark = " (leaky)" if dev and model.leaky else ""
     return model.reference, len(model.members), dev + mark, folds, views.moment(model.created)

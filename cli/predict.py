@@ -10,15 +10,16 @@ from pctl.cli import context as shared
 from pctl.cli.context import Context, example, pass_context
 from pctl.cli.terminal import print_json, say
 from pctl.scheduler.registry import models
+from pctl.shared import machine
 from pctl.shared.errors import InputError
-from pctl.shared.records.member import Precision, Reads
+from pctl.shared.params.common import Precision, Reads
 from pctl.shared.settings import QUIET_LIBRARIES
 lazy from pctl.worker.predictor import Predictor  # The model libraries read QUIET_LIBRARIES as they load.
 
 _WHY_NOT = {
     "ok": "No label applies.",
     "empty": "The text is empty.",
-    "not_english": "Not scored: this is not English. Use `pctl submit score --translate`, or a multilingual model.",
+    "not_english": "Not scored: this is not English. `pctl submit score --translate` has an LLM translate it first.",
     "llm_failed": "Not scored: the LLM gave no usable reply.",
 }
 
@@ -52,6 +53,7 @@ def predict(
         raise InputError("Give a text to label, or pipe in some lines.")
     texts = texts or [line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer.read().splitlines()]
     os.environ.update(QUIET_LIBRARIES | dict(os.environ))
+    machine.keep_freed_memory()
     predictions = Predictor(context.store, context.settings, model, precision).predict(
         texts, threshold=threshold, back_off=back_off, reads=reads
     )

@@ -14,6 +14,8 @@ from pctl.scheduler.jobs import Summary
 from pctl.scheduler.slots import WorkerInfo
 from pctl.scheduler.status import JobStatus, TaskStatus
 from pctl.shared.records.model import LEAK_NOTE, Model
+lazy from pctl.scheduler.plans.members import KINDS
+lazy from pctl.scheduler.registry.findings import remarks, score_tables
 
 _MOST_TASKS = 30
 _MEASURES = (">Hierarchical F1", ">Micro F1", ">Macro F1")
@@ -85,24 +87,27 @@ def workers_view(workers: Iterable[WorkerInfo]) -> Table:
 
 
 def evaluation_view(model: Model) -> Iterator[RenderableType]:
-    for rows, lines in model.score_tables().items():
+    for rows, lines in score_tables(model).items():
         yield table([f"~On {rows}", *_MEASURES], lines)
-    yield from map(line, model.beside_teacher())
+    yield from map(line, remarks(model))
 
 
 def sweep_view(trials: Iterable[tuple[Summary, Model | None]]) -> Iterator[RenderableType]:
-    """Each job's vote, in a table for each set of rows that was judged."""
-    tables, unjudged = defaultdict(list), []
+    """Each job's vote, in a table for each set of rows that was evaluated."""
+    tables, without_scores = defaultdict(list), []
+    sentences = []
     for job, model in trials:
-        if not model or not model.score_tables():
-            unjudged.append((job.title, job.state, job.id, job.model))
+        sentences += [f"{job.title}: {remark}" for remark in remarks(model)] if model else []
+        if not model or not score_tables(model):
+            without_scores.append((job.title, job.state, job.id, job.model))
             continue
-        for rows, [*_, vote] in model.score_tables().items():
-            tables[rows].append((job.title + vote.title.removeprefix("vote"), *vote[1:], job.id, job.model))
+        for rows, [*_, vote] in score_tables(model).items():
+            tables[rows].append((job.title + " (leaky)" * model.leaky, *vote[1:], job.id, job.model))
     for rows, lines in tables.items():
         yield table([f"~On {rows}", *_MEASURES, "Job", "~Model"], lines)
-    if unjudged:
-        yield table(["~Without scores", "State", "Job", "~Model"], unjudged)
+    yield from map(line, sentences)
+    if without_scores:
+        yield table(["~Without scores", "State", "Job", "~Model"], without_scores)
 
 
 def model_view(model: Model) -> Iterator[RenderableType]:
@@ -118,7 +123,7 @@ def model_view(model: Model) -> Iterator[RenderableType]:
     if model.data:
         yield table(["Data", "~File", ">Rows"], [(file.role, file.name, file.rows) for file in model.data])
     kinds = {member.kind for member in model.members}
-    unused = ["finetune", "pretrain"] * ("encoder" not in kinds) + ["lora", "prompt_tune"] * ("t5" not in kinds)
+    unused = [stage for name, kind in KINDS.items() if name not in kinds for stage in kind.stages]
     stages = [(name, values) for name, values in model.recipe.items() if isinstance(values, dict)]
     stages = [
         (name, values)
@@ -140,7 +145,7 @@ def counts_view(statuses: Mapping[str, int], labels: Mapping[str, int]) -> Itera
     yield line(f"The job has {rows:,} rows: {listed(statuses)}.")
     if statuses.get("not_english"):
         yield line(
-            "Rows that are not English have no labels. Score them with --translate, or with a multilingual model."
+            "Rows that are not English have no labels. To have an LLM put them into English first, add --translate."
         )
 
 

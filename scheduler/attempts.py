@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from pctl.shared.errors import DamagedError
-from pctl.shared.records.spec import Spec
 from pctl.shared.records.tasks import Result
 from pctl.shared.settings import Settings
+from pctl.shared.spec import Spec
 from pctl.shared.store import Store
 
 MAX_FAILURES = 3

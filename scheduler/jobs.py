@@ -12,9 +12,9 @@ from pctl.scheduler.locks import holding
 from pctl.scheduler.registry import models
 from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.records.job import Job, JobKind, State
-from pctl.shared.records.spec import Spec
 from pctl.shared.records.tasks import Result
 from pctl.shared.settings import Settings
+from pctl.shared.spec import Spec
 from pctl.shared.store import Store
 
 

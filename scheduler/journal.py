@@ -17,7 +17,7 @@ from pydantic import Field
 
 from pctl.shared.errors import InputError
 from pctl.shared.records.job import Job, State
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 from pctl.shared.store import Store
 
 LOOKAHEAD = 1000

@@ -7,8 +7,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from pctl.scheduler.journal import Journal
 from pctl.scheduler.slots import Slot, slots_for, worker_environment
-from pctl.shared.records.spec import canonical, digest
 from pctl.shared.settings import Settings
+from pctl.shared.spec import canonical, digest
 from pctl.shared.steps import STEPS
 from pctl.shared.store import Store
 

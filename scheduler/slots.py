@@ -6,9 +6,9 @@ import sys
 from collections.abc import Collection
 
 from pctl.shared import machine
-from pctl.shared.records.spec import Spec
 from pctl.shared.records.tasks import Task
 from pctl.shared.settings import QUIET_LIBRARIES, Settings
+from pctl.shared.spec import Spec
 from pctl.shared.steps import QUEUES, STEPS, Queue
 from pctl.shared.store import Store
 

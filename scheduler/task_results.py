@@ -1,11 +1,14 @@
 """Tasks' results: finding them, deciding whether one may be reused, and voiding one that proved damaged."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pctl.scheduler import attempts
 from pctl.shared.errors import DamagedError
+from pctl.shared.params.common import Report
 from pctl.shared.records.files import Stored
 from pctl.shared.records.tasks import Output, Result, Task
+from pctl.shared.steps import Step
 from pctl.shared.store import Store
 
 
@@ -62,3 +65,7 @@ def _path(key: str) -> str:
 def resolve(store: Store, source: Stored | Output) -> Stored:
     """The files that were given, or those that a finished task made."""
     return pick(source, require(store, source.task)) if isinstance(source, Output) else source
+
+
+def report[R: Report](store: Store, step: Step[Any, R], key: str) -> R:
+    return step.report.model_validate(require(store, key).report)

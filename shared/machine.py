@@ -1,8 +1,10 @@
-"""This machine's devices, found without importing torch."""
+"""This machine's devices and memory, without importing torch."""
 
-import os
+import ctypes
+import platform
 import shutil
 import subprocess
+from importlib import import_module
 from typing import NamedTuple
 
 
@@ -31,4 +33,17 @@ def gpus(visible: str | None) -> list[Gpu]:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, by its affinity and its container's limit."""
+    return int(import_module("joblib").cpu_count())  # It is slow to import, and few commands ask.
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing tensors' memory back to the system, only to fault it in again for the next batch.
+
+    This holds for the whole process, so only pctl's own processes call it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 2**25)

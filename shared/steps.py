@@ -1,32 +1,49 @@
-"""Every step, whose code is `run` in `pctl.worker.steps.<name>`. Raise a step's version when its result changes."""
+"""Every step, declared once. Its code is `run(work)` in `pctl.worker.steps.<name>`."""
 
-from typing import Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from pctl.shared.labels.decision_rule import DecisionRule
+from pctl.shared.params.augment import LlmParams, ParaphraseParams, SynonymsParams
+from pctl.shared.params.common import NoParams, Report, RowsReport
+from pctl.shared.params.distill import CompareReport
+from pctl.shared.params.encoder import FinetuneParams, PretrainParams
+from pctl.shared.params.evaluation import EvaluateParams, EvaluationReport, JoinFoldsParams, TuneParams, TuneReport
+from pctl.shared.params.scoring import LabelParams, ScoreParams, ScoreReport, VoteParams, VoteReport
+from pctl.shared.params.t5 import LoraParams, PromptTuneParams
+from pctl.shared.params.training import TrainingReport
+from pctl.shared.spec import Spec
 
 Queue = Literal["gpu", "cpu", "llm"]
 QUEUES: tuple[Queue, ...] = get_args(Queue)
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class Step[P: Spec, R: Report]:
+    name: str
     version: int
+    """Raise it when the step's result changes, so that earlier results are not reused."""
     queue: Queue
+    params: type[P]
+    report: type[R]
 
 
-STEPS = {
-    "synonyms": Step(1, "cpu"),
-    "paraphrase": Step(1, "llm"),
-    "pseudo_labels": Step(1, "cpu"),
-    "gather": Step(2, "cpu"),
-    "pretrain": Step(1, "gpu"),
-    "finetune": Step(1, "gpu"),
-    "distill": Step(1, "gpu"),
-    "lora": Step(1, "gpu"),
-    "prompt_tune": Step(1, "gpu"),
-    "translate": Step(1, "llm"),
-    "score": Step(2, "gpu"),
-    "zero_shot": Step(1, "llm"),
-    "vote": Step(1, "cpu"),
-    "join_folds": Step(1, "cpu"),
-    "tune": Step(1, "cpu"),
-    "compare": Step(1, "cpu"),
-    "evaluate": Step(1, "cpu"),
-}
+SYNONYMS = Step("synonyms", 1, "cpu", SynonymsParams, Report)
+PARAPHRASE = Step("paraphrase", 1, "llm", ParaphraseParams, Report)
+PSEUDO_LABEL = Step("pseudo_labels", 1, "cpu", LabelParams, Report)
+GATHER = Step("gather", 2, "cpu", NoParams, RowsReport)
+PRETRAIN = Step("pretrain", 1, "gpu", PretrainParams, TrainingReport)
+FINETUNE = Step("finetune", 1, "gpu", FinetuneParams, TrainingReport)
+DISTILL = Step("distill", 1, "gpu", FinetuneParams, TrainingReport)
+LORA = Step("lora", 1, "gpu", LoraParams, TrainingReport)
+PROMPT_TUNE = Step("prompt_tune", 1, "gpu", PromptTuneParams, TrainingReport)
+TRANSLATE = Step("translate", 1, "llm", LlmParams, Report)
+SCORE = Step("score", 2, "gpu", ScoreParams, ScoreReport)
+ZERO_SHOT = Step("zero_shot", 1, "llm", NoParams, RowsReport)
+VOTE = Step("vote", 1, "cpu", VoteParams, VoteReport)
+JOIN_FOLDS = Step("join_folds", 1, "cpu", JoinFoldsParams, RowsReport)
+TUNE = Step("tune", 1, "cpu", TuneParams, TuneReport)
+COMPARE = Step("compare", 1, "cpu", DecisionRule, CompareReport)
+EVALUATE = Step("evaluate", 1, "cpu", EvaluateParams, EvaluationReport)
+
+STEPS: dict[str, Step[Any, Any]] = {step.name: step for step in list(globals().values()) if isinstance(step, Step)}

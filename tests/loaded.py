@@ -2,17 +2,17 @@
 
 from pctl.shared.params.scoring import VoteSettings
 from pctl.shared.records.member import MemberCard
-from pctl.worker.models.members import load_voters
+from pctl.worker.models.members import LoadOptions, load_scorer
 from pctl.worker.work import no_progress
 
 
 class Loaded:
     def __init__(self, folder, *, base=None, precision="auto", llm=None):
-        self._voters = load_voters([folder], base=base, precision=precision, llm=llm, model_cache=None)
+        self._scorer = load_scorer([folder], LoadOptions(base=base, precision=precision, llm=llm))
         self.labels = MemberCard.read(folder).labels
-        self.report = {}
+        self.report = None
 
     def score(self, texts):
         vote_settings = VoteSettings(labels=self.labels, weights=[1], thresholds=[0.25] * len(self.labels))
-        [scores], self.report = self._voters.score(texts, vote_settings, no_progress)
+        [scores], self.report = self._scorer.score(texts, vote_settings, no_progress)
         return scores

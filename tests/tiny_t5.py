@@ -6,7 +6,8 @@ import torch
 import transformers
 
 from pctl.worker.steps import lora, prompt_tune
-from pctl.worker.work import Pretrained, Work
+from pctl.worker.work import Pretrained
+from tests.steps import run_step
 from tests.tiny import KEYWORDS, WORDS
 
 QUICK_LORA = {"epochs": 8, "learning_rate": 1e-2, "batch_size": 16, "precision": "fp32", "modules": ["q", "v", "o"]}
@@ -40,14 +41,14 @@ def tiny_t5(folder, **config):
 def run_lora(out, base, rows, labels=tuple(KEYWORDS), seed=1, work=None, **settings):
     """Fill the new folder `out`, and return the step's report."""
     params = {"settings": QUICK_LORA | settings, "seed": seed, "labels": list(labels)}
-    return lora.run(_work(out, base, params, {"rows": rows}, **work or {}))
+    return _run(lora, out, base, params, {"rows": rows}, **work or {})
 
 
 def run_prompt_tune(out, base, rows, adapter, **settings):
     params = {"settings": {"precision": "fp32"} | settings, "seed": 1}
-    return prompt_tune.run(_work(out, base, params, {"rows": rows, "lora": adapter}))
+    return _run(prompt_tune, out, base, params, {"rows": rows, "lora": adapter})
 
 
-def _work(out, base, params, inputs, **more):
+def _run(step, out, base, params, inputs, **more):
     out.mkdir()
-    return Work(params=params, inputs=inputs, out=out, base=Pretrained(location=str(base)), **more)
+    return run_step(step, params, inputs=inputs, out=out, base=Pretrained(location=str(base)), **more)

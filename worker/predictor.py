@@ -1,25 +1,25 @@
 """Scoring texts in this process, with no job: `pctl predict` and `pctl.load`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
+from pctl.scheduler.plans.members import MemberGroup, member_groups
 from pctl.shared.errors import InputError
 from pctl.shared.labels.hierarchy import Hierarchy
-from pctl.shared.params.scoring import member_groups
+from pctl.shared.labels.thresholds import reported
+from pctl.shared.params.common import Precision, Reads
 from pctl.shared.records.files import Stored
-from pctl.shared.records.member import Precision, Reads
-from pctl.shared.records.model import Member, Model
+from pctl.shared.records.model import Model
 from pctl.shared.settings import Settings
-from pctl.shared.stats.metrics import reported
 from pctl.shared.stats.voting import screened, soft_vote
 from pctl.shared.store import Store
 from pctl.shared.tables import limits
 from pctl.shared.tables.cells import as_string, clean_text
 from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
-from pctl.worker.models.members import Voters, load_voters
+from pctl.worker.models.members import LoadOptions, Probabilities, Scorer, load_scorer
 from pctl.worker.runtime.cache import Cache
 from pctl.worker.work import no_progress
 
@@ -41,10 +41,7 @@ class Predictor:
         self._hierarchy = Hierarchy(model.labels)
         cache = Cache(store, settings)
         self._precision = precision
-        self._groups = [
-            _open([model.members[place] for place in group.places], cache, settings, precision)
-            for group in member_groups(model, precision)
-        ]
+        self._scorers = [_load(model, group, cache, settings) for group in member_groups(model, precision)]
         cache.trim()
 
     def predict(
@@ -64,11 +61,12 @@ class Predictor:
         statuses = screened(cleaned, [OK if text else EMPTY for text in cleaned], reads or self.model.reads)
         readable = [text for text, status in zip(cleaned, statuses, strict=True) if status == OK]
         rule, names = self.model.overridden(threshold, back_off), self.model.labels.names
-        by_member, weights = [], []
-        for voters, (places, vote_settings) in zip(self._groups, member_groups(rule, self._precision), strict=True):
-            by_member += voters.score(readable, vote_settings, no_progress).by_member
-            weights += [rule.members[place].weight for place in places]
-        votes = reported(soft_vote(by_member, weights))
+        by_member: dict[int, Probabilities] = {}
+        for scorer, group in zip(self._scorers, member_groups(rule, self._precision), strict=True):
+            by_member |= zip(
+                group.places, scorer.score(readable, group.params.vote, no_progress).by_member, strict=True
+            )
+        votes = reported(soft_vote(list(by_member.values()), [rule.members[place].weight for place in by_member]))
         given = self._hierarchy.names(votes, rule.node_thresholds)
         voted = zip(votes, given, strict=True)
         predictions = []
@@ -84,7 +82,8 @@ class Predictor:
         return predictions
 
 
-def _open(group: Sequence[Member], cache: Cache, settings: Settings, precision: Precision) -> Voters:
-    folders = [cache.fetch(cast(Stored, member.files)) for member in group]
-    base = cache.pretrained(group[0].base) if group[0].base else None
-    return load_voters(folders, base=base, precision=precision, llm=settings.llm, model_cache=cache)
+def _load(model: Model, group: MemberGroup, cache: Cache, settings: Settings) -> Scorer:
+    members = [model.members[place] for place in group.places]
+    base = cache.pretrained(members[0].base) if members[0].base else None
+    options = LoadOptions(precision=group.params.precision, base=base, llm=settings.llm, model_cache=cache)
+    return load_scorer([cache.fetch(cast(Stored, member.files)) for member in members], options)

@@ -1,15 +1,12 @@
-"""All that a step is given. A step is a function from `Work` to a report, so tests call it directly."""
+"""All that a step is given. A step is a function from `Work[Params]` to its `Report`, so tests call it directly."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from pctl.shared.settings import Llm
 from pctl.worker.model_cache import ModelCache
-
-Report = dict[str, Any]
-"""A few figures about a finished task, as JSON. A `counts` entry of names and whole numbers is shown to the user."""
 
 
 class Progress(Protocol):
@@ -29,8 +26,8 @@ class Pretrained:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
-    params: Mapping[str, Any]
+class Work[P]:
+    params: P
     inputs: Mapping[str, Path]
     """Read-only files and folders. Equal content has an equal path, so a path can key a cache of loaded models."""
     out: Path
@@ -41,7 +38,7 @@ class Work:
     """For what is slow to derive from the inputs, and worth keeping on this machine."""
     progress: Progress = no_progress
     checkpoints: Mapping[str, Path] = field(default_factory=dict)
-    """By name, the latest files that earlier attempts at this task gave to `keep`."""
+    """By name, the latest files that earlier attempts at this task gave to `save_checkpoint`."""
     save_checkpoint: Callable[[Path], None] = lambda path: None
     """Move a file into the store under its name, to outlive this attempt: a checkpoint, or a reply that was paid for.
 

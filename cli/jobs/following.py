@@ -97,4 +97,4 @@ def print_outcome(context: Context, journal: Journal, *, err: bool) -> None:
     elif journal.job.predictions:
         out.print(Group(*views.counts_view(total.statuses, total.labels)))
         if total.precisions:
-            say(f"ComputePrecision: {' and '.join(sorted(total.precisions))}.", err=err)
+            say(f"Precision: {' and '.join(sorted(total.precisions))}.", err=err)

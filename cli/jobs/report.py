@@ -54,7 +54,7 @@ def _comparison_view(sections: Sequence[Section]) -> Iterator[RenderableType]:
     for section in sections:
         if not section.trained:
             continue
-        name, compared = section.name + " (leaky)" * section.leaky, section.compared
+        name, compared = section.name + " (leaky)" * section.job.leaky, section.compared
         if not (evaluation := section.trained.evaluation):
             yield line(f"{name} has no scores: it was trained with neither --dev nor --folds.")
             continue
@@ -85,7 +85,7 @@ def _as_json(section: Section) -> dict[str, Any]:
         "kind": job.kind,
         "title": job.title,
         "model": section.model,
-        "leaky": section.leaky,
+        "leaky": section.job.leaky,
     }
     if trained := section.trained:
         fields |= {"settings": trained.settings, "data": trained.model.data, "compared": section.compared}

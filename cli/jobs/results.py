@@ -73,7 +73,7 @@ def results(context: Context, /, job_id: str, out: Path, as_json: bool, **option
         )
     elif not journal.job.new_rows:
         console().print(
-            Group(*views.counts_view(summary.statuses, summary.labels), *map(views.line, journal.job.notes))
+            Group(*views.counts_view(summary.statuses, summary.labels), *map(views.line, journal.job.all_notes))
         )
 
 
@@ -110,9 +110,8 @@ def _write(store: Store, job: Job, out: Path, choices: Choices) -> Summary:
         rules = [
             rule.overridden(choices.threshold, choices.back_off) for rule in evaluated.evaluator.rules(evaluated.vote)
         ]
-        return write(
-            [(evaluated.vote_table, None)], labels=evaluated.labels, threshold=evaluated.evaluator.by_row(rules)
-        )
+        votes, thresholds = evaluated.every_row(rules)
+        return write([(votes, None)], labels=evaluated.labels, threshold=thresholds)
     predictions = cast(Predictions, job.predictions).overridden(choices.threshold, choices.back_off)
     shards = tables.read_shards(store, predictions)
     return write(shards, labels=predictions.labels, threshold=np.array(predictions.node_thresholds))

@@ -67,7 +67,7 @@ class _Board:
     def as_json(self) -> dict[str, Any]:
         if self._job_id:
             detailed, journal = self._detailed(self._job_id), self.journals[self._job_id]
-            return job_json(detailed) | scores_json(journal) | {"notes": journal.job.notes}
+            return job_json(detailed) | scores_json(journal) | {"notes": journal.job.all_notes}
         listed = [{name: value for name, value in job_json(each).items() if name != "tasks"} for each in self._listed()]
         return {"jobs": listed, "workers": slots.living_workers(self._store, self._settings)}
 
@@ -77,7 +77,7 @@ class _Board:
             journal = self.journals[self._job_id]
             if model := models.made_by(journal):
                 parts += [views.line(""), *views.evaluation_view(model)]
-            parts += map(views.line, journal.job.notes)
+            parts += map(views.line, journal.job.all_notes)
         else:
             listed = self._listed()
             parts = [*views.jobs_view(listed)] if listed else [views.line(f"There are no jobs in {self._store.url}.")]

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import Bbox
 
-from pctl.scheduler.outputs.report.evaluation import THRESHOLDS, Evaluation, base_of
+from pctl.scheduler.outputs.report.evaluation import THRESHOLDS, Evaluation
 
 COLOURS = 6
 # matplotlib knows no CSS variables. It draws in these stand-ins, which are replaced afterwards.
@@ -58,14 +58,14 @@ def threshold_curves(evaluation: Evaluation, figures: Sequence[str], threshold: 
 
 def loss_bases(runs: Sequence[tuple[str, list[float]]]) -> list[str]:
     """The legend of `loss_curves`, in the order of the colours."""
-    return list(dict.fromkeys(base_of(title) for title, _ in runs))
+    return list(dict.fromkeys(base for base, _ in runs))
 
 
 def loss_curves(runs: Sequence[tuple[str, list[float]]]) -> Markup:
     bases = loss_bases(runs)
     with _axes(420, 230) as axes:
-        for title, losses in runs:
-            look = {"color": _colour(bases.index(base_of(title))), "linewidth": 1.5, "alpha": 0.8, "markersize": 3.5}
+        for base, losses in runs:
+            look = {"color": _colour(bases.index(base)), "linewidth": 1.5, "alpha": 0.8, "markersize": 3.5}
             axes.plot(range(1, len(losses) + 1), losses, marker="o" if len(losses) <= 30 else "")[0].set(**look)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set(ylim=(0, axes.dataLim.ymax * 1.08 or 1), xlabel="Epoch")

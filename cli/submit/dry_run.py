@@ -27,7 +27,7 @@ def show_sweep(plans: Sequence[tuple[Graph, Job]], *, as_json: bool) -> None:
         to_run |= left
         calls |= graph.llm_calls
     console().print(table(["~Job", ">Tasks", ">Done", ">Shared with those above", ">To run"], rows))
-    for note in dict.fromkeys(note for _, job in plans for note in job.notes):
+    for note in dict.fromkeys(note for _, job in plans for note in job.all_notes):
         say(note)
     if calls:
         say(f"Up to {sum(count for key, count in calls.items() if key in to_run):,} LLM calls.")
@@ -46,11 +46,11 @@ def show_plan(graph: Graph, job: Job, *, as_json: bool) -> None:
             for task in job.tasks
         ]
         figures = {"rows": rows, "shards": len(shards), "llm_calls": calls, "seconds": seconds}
-        print_json({"kind": job.kind, "title": job.title, "tasks": tasks, "notes": job.notes} | figures)
+        print_json({"kind": job.kind, "title": job.title, "tasks": tasks, "notes": job.all_notes} | figures)
         return
     console().print(_by_task(job, done) if len(job.tasks) <= _MOST_TASKS else _by_step(job, done))
     facts = [
-        *job.notes,
+        *job.all_notes,
         f"{rows:,} rows in {len(shards):,} shard{'s' * (len(shards) > 1)}." if shards else "",
         f"Up to {calls:,} LLM calls." if graph.llm_calls else "",
         f"About {duration(seconds)} on one worker like the last, once the members are loaded." if seconds else "",

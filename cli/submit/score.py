@@ -10,7 +10,7 @@ from pctl.cli.context import Context, example, pass_context
 from pctl.cli.submit.options import column_options, out_option, submit_options
 from pctl.cli.submit.submitting import SubmitOptions, model_to_use, submit_plans
 from pctl.scheduler.plans.scoring import SHARD_ROWS, ScoreRequest, plan_scoring
-from pctl.shared.records.member import Precision, Reads
+from pctl.shared.params.common import Precision, Reads
 from pctl.shared.tables.columns import Columns
 
 

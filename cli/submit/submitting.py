@@ -40,14 +40,20 @@ class SubmitOptions:
         return self.wait or bool(self.out)
 
 
-def submit_plans(context: Context, how: SubmitOptions, *plans: Callable[[Graph], Job]) -> None:
-    """Several plans are a sweep. None is submitted unless all can be."""
+def submit_plans(
+    context: Context,
+    how: SubmitOptions,
+    *plans: Callable[[Graph], Job],
+    check: Callable[[list[Job]], None] = lambda jobs: None,
+) -> None:
+    """Several plans are a sweep. None is submitted unless all can be, and `check` passes them together."""
     store, settings = context.store, context.settings
     if how.out:
         check_output(how.out, [])  # Before a long dump is read.
     with TemporaryDirectory() as scratch, nullcontext() if how.dry_run else holding(store, settings, "submit"):
         graphs = [Graph(store, settings, Path(scratch), dry_run=how.dry_run) for _ in plans]
         planned = [(graph, plan(graph)) for graph, plan in zip(graphs, plans, strict=True)]
+        check([job for _, job in planned])
         if how.out:
             check_out(planned[0][1], how.out)
         if how.dry_run:
@@ -63,7 +69,7 @@ def submit_plans(context: Context, how: SubmitOptions, *plans: Callable[[Graph],
 def _start_and_follow(context: Context, how: SubmitOptions, journals: Sequence[Journal]) -> None:
     for journal in [] if how.as_json else journals:
         say(journal.job.id)
-    for note in dict.fromkeys(note for journal in journals for note in journal.job.notes):
+    for note in dict.fromkeys(note for journal in journals for note in journal.job.all_notes):
         say(note, err=True)
     for journal in journals:
         start_job(context, journal)

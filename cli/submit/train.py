@@ -9,7 +9,7 @@ import click
 from pctl.cli.context import Context, Numbers, example, pass_context
 from pctl.cli.submit.options import column_options, data_files, files_option, label_options, submit_options
 from pctl.cli.submit.submitting import SubmitOptions, submit_plans
-from pctl.scheduler.plans.sweeps import MOST_JOBS, plan_trial, swept
+from pctl.scheduler.plans.sweeps import MOST_JOBS, check_sweep, plan_trial, swept
 from pctl.scheduler.plans.training import TrainRequest
 from pctl.scheduler.plans.training_checks import MOST_FOLDS
 from pctl.scheduler.recipes import built_in
@@ -62,4 +62,7 @@ def train(context: Context, /, **options: Any) -> None:
         publishes=not options["no_model"],
     )
     how = SubmitOptions(wait=options["wait"], dry_run=options["dry_run"], as_json=options["as_json"])
-    submit_plans(context, how, *(partial(plan_trial, request=each) for each in swept(request, options["sweeps"])))
+    trials = swept(request, options["sweeps"])
+    submit_plans(
+        context, how, *(partial(plan_trial, request=each) for each in trials), check=partial(check_sweep, trials)
+    )

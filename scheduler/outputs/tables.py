@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pctl.scheduler import task_results
+from pctl.shared import steps
+from pctl.shared.params.common import Report
+from pctl.shared.params.scoring import ScoreReport, VoteReport
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job, Predictions
-from pctl.shared.records.tasks import Output
+from pctl.shared.records.tasks import Output, Task
 from pctl.shared.store import Store, transfer
 
 
@@ -41,17 +43,23 @@ def read_shards(store: Store, predictions: Predictions) -> Iterator[tuple[pa.Tab
 
 
 def job_counts(store: Store, job: Job) -> JobCounts:
+    def read(task: Task) -> Report:
+        report: Report = task_results.report(store, steps.STEPS[task.step], task.key)
+        return report
+
     with ThreadPoolExecutor(8) as pool:
-        found = pool.map(partial(task_results.require, store), keys := [task.key for task in job.tasks])
-        reports: dict[str, dict[str, Any]] = {key: result.report for key, result in zip(keys, found, strict=True)}
+        reports = dict(zip((task.key for task in job.tasks), pool.map(read, job.tasks), strict=True))
     total = JobCounts()
     for task in job.tasks:
-        if counts := reports[task.key].get("counts"):
+        if (report := reports[task.key]).counts:
             # Each gathering is of much the same rows, so their counts do not add up.
-            total.counts.setdefault(task.title if task.step == "gather" else task.step, Counter()).update(counts)
-        if task.step == "score":
-            total.precisions.add(reports[task.key]["precision"])
+            total.counts.setdefault(task.title if task.step == steps.GATHER.name else task.step, Counter()).update(
+                report.counts
+            )
+        if isinstance(report, ScoreReport):
+            total.precisions.add(report.precision)
     for shard in job.predictions.shards if job.predictions else ():
-        total.statuses.update(reports[shard.votes.task]["statuses"])
-        total.labels.update(reports[shard.votes.task]["labels"])
+        vote = cast(VoteReport, reports[shard.votes.task])
+        total.statuses.update(vote.statuses)
+        total.labels.update(vote.labels)
     return total

@@ -5,15 +5,18 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pctl.scheduler.plans.graph import Graph, numbered
+from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.plans.scoring import add_scoring, label_params, shards_of
+from pctl.scheduler.plans.training_rows import add_gathering
 from pctl.scheduler.recipes import Recipe, assigned
+from pctl.shared import steps
+from pctl.shared.datasets.rare_labels import rare_rows
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.params.augment import Paraphrase, Synonyms, paraphrase_params, rare_rows
+from pctl.shared.params.augment import Paraphrase, Synonyms, SynonymsParams, paraphrase_params
 from pctl.shared.records.job import Job
 from pctl.shared.records.model import Model
-from pctl.shared.records.tasks import Output, Source
+from pctl.shared.records.tasks import Output
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_training, read_unlabelled
 from pctl.shared.tables.schemas import ROWS_FILE
@@ -27,17 +30,16 @@ def plan_rewording(
 ) -> Job:
     recipe = assigned(Recipe(), ["copies=3", *assignments], [method])
     rows = read_training(graph.local(file), labels, columns)
-    made = add_synonyms(graph, rows, recipe.synonyms) if method == "synonyms" else []
-    made += add_paraphrases(graph, rows, recipe.paraphrase, labels) if method == "paraphrase" else []
-    if not made:
+    new_rows = add_synonyms(graph, rows, recipe.synonyms) if method == "synonyms" else []
+    new_rows += add_paraphrases(graph, rows, recipe.paraphrase, labels) if method == "paraphrase" else []
+    if not new_rows:
         raise InputError(f"No row of {file} would be reworded. Raise --set rare_share or --set copies.")
-    return _job(graph, file, method, made)
+    return _job(graph, file, method, new_rows)
 
 
 def plan_pseudo_labels(graph: Graph, file: str, model: Model, columns: Columns) -> Job:
-    return _job(
-        graph, file, "pseudo-labels", add_pseudo_labels(graph, read_unlabelled(graph.local(file), columns), model)
-    )
+    rows = read_unlabelled(graph.local(file), columns)
+    return _job(graph, file, "pseudo-labels", add_pseudo_labels(graph, rows, model))
 
 
 def add_synonyms(graph: Graph, rows: pa.Table, settings: Synonyms) -> list[Output]:
@@ -45,27 +47,27 @@ def add_synonyms(graph: Graph, rows: pa.Table, settings: Synonyms) -> list[Outpu
         return []
     if not graph.settings.broker:  # On a cluster it is the workers that need it, and the step says so.
         find_wordnet()
-    return [graph.add("synonyms", {"settings": settings}, {"rows": graph.table(rows)}, "", ROWS_FILE)]
+    return [graph.add(steps.SYNONYMS, SynonymsParams(settings=settings), {"rows": graph.table(rows)}, "", ROWS_FILE)]
 
 
 def add_paraphrases(graph: Graph, rows: pa.Table, settings: Paraphrase, labels: LabelSet) -> list[Output]:
     if not settings.copies:
         return []
     params = paraphrase_params(settings, labels, graph.llm("Paraphrasing", "skip it with --set paraphrase.copies=0"))
-    chosen, made = rare_rows(rows, settings.rare_share), []
+    chosen, new_rows = rare_rows(rows, settings.rare_share), []
     for start in range(0, chosen.num_rows, _PARAPHRASE_ROWS):
         part = chosen.slice(start, _PARAPHRASE_ROWS)
         title = f"rows {start + 1} to {start + part.num_rows}"
-        made.append(graph.add("paraphrase", params, {"rows": graph.table(part)}, title, ROWS_FILE))
-        graph.llm_calls[made[-1].task] = settings.calls(part.num_rows)
-    return made
+        new_rows.append(graph.add(steps.PARAPHRASE, params, {"rows": graph.table(part)}, title, ROWS_FILE))
+        graph.llm_calls[new_rows[-1].task] = settings.calls(part.num_rows)
+    return new_rows
 
 
 def add_pseudo_labels(graph: Graph, rows: pa.Table, model: Model, title: str = "unlabelled") -> list[Output]:
     """Groups cannot be trained on, so there is no back-off here."""
     return [
         graph.add(
-            "pseudo_labels",
+            steps.PSEUDO_LABEL,
             label_params(model),
             {"rows": shard.rows, "votes": shard.votes},
             f"{title}, part {number}",
@@ -75,10 +77,7 @@ def add_pseudo_labels(graph: Graph, rows: pa.Table, model: Model, title: str = "
     ]
 
 
-def add_gathering(graph: Graph, parts: Sequence[Source], held_out: pa.Table | None, title: str) -> Output:
-    inputs = numbered("rows", parts) | ({"held_out": graph.table(held_out)} if held_out else {})
-    return graph.add("gather", {}, inputs, title, ROWS_FILE)
-
-
-def _job(graph: Graph, file: str, method: str, made: Sequence[Output]) -> Job:
-    return graph.job("augment", f"{method} of {Path(file).name}", new_rows=add_gathering(graph, made, None, "new rows"))
+def _job(graph: Graph, file: str, method: str, new_rows: Sequence[Output]) -> Job:
+    return graph.job(
+        "augment", f"{method} of {Path(file).name}", new_rows=add_gathering(graph, new_rows, None, "new rows")
+    )

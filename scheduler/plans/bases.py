@@ -1,6 +1,5 @@
 """Base models: a name on the hub is pinned to its commit, and a local folder travels through the store."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,20 +7,10 @@ from typing import Any
 lazy from huggingface_hub import errors, hf_hub_download
 
 from pctl.scheduler.plans.graph import Graph
+from pctl.scheduler.registry.model_folder import model_files, output_names, read_config
 from pctl.shared.errors import InputError, UnavailableError
 from pctl.shared.records.files import Stored
-from pctl.shared.records.member import Kind
 from pctl.shared.records.tasks import HubModel
-
-_MODEL_FILES = (
-    "*.safetensors",
-    "*.safetensors.index.json",
-    "*config.json",
-    "*token*.json",
-    "vocab.*",
-    "merges.txt",
-    "*.model",
-)
 
 
 @dataclass(frozen=True)
@@ -31,12 +20,15 @@ class Base:
     place: Path | HubModel
 
     @property
-    def kind(self) -> Kind:
-        return "t5" if self.config.get("model_type") == "t5" else "encoder"
-
-    @property
     def title(self) -> str:
         return self.place.resolve().name if isinstance(self.place, Path) else self.name.rpartition("/")[2]
+
+    @property
+    def head_labels(self) -> list[str] | None:
+        """Those of its output layer, if it is already a classifier."""
+        if not any(name.endswith("Classification") for name in self.config.get("architectures") or ()):
+            return None
+        return output_names(self.config)
 
     def source(self, graph: Graph) -> Stored | HubModel:
         return graph.folder(model_files(self.place)) if isinstance(self.place, Path) else self.place
@@ -63,18 +55,3 @@ def find_base(name: str) -> Base:
             f"The base model {name!r} is not a folder, not cached, and the hub does not answer."
         ) from None
     return Base(name, read_config(config, name), HubModel(hub=hub, revision=config.parent.name))
-
-
-def model_files(folder: Path) -> dict[str, Path]:
-    """Weights, config and tokenizer. Whatever else lies there, such as code or pickles, stays behind."""
-    return {path.name: path for pattern in _MODEL_FILES for path in sorted(folder.glob(pattern))}
-
-
-def read_config(path: Path, name: str) -> dict[str, Any]:
-    try:
-        config = json.loads(path.read_bytes())
-    except OSError, ValueError:
-        config = None
-    if not isinstance(config, dict) or "model_type" not in config:
-        raise InputError(f"{name} is not a transformers model: it has no config.json that names a model_type.")
-    return config

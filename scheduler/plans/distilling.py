@@ -9,16 +9,20 @@ from pctl.scheduler.outputs import tables
 from pctl.scheduler.plans import evaluation
 from pctl.scheduler.plans.bases import find_base
 from pctl.scheduler.plans.graph import Graph, numbered, printable
+from pctl.scheduler.plans.members import kind_for
+from pctl.scheduler.plans.members.encoder import finetune_params, head_note, why_new_head
 from pctl.scheduler.plans.scoring import add_scoring, add_whole_scoring, shards_of
 from pctl.scheduler.plans.training_data import Data, DataFiles, read_data
 from pctl.scheduler.recipes import assigned
 from pctl.scheduler.registry import models
+from pctl.shared import steps
 from pctl.shared.datasets.held_out import set_aside, without
 from pctl.shared.datasets.remix import remixes
 from pctl.shared.errors import InputError
+from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.params.distill import STUDENTS, Distillation
 from pctl.shared.records.job import Job
-from pctl.shared.records.model import LEAK_NOTE, Member, Model
+from pctl.shared.records.model import Member, Model
 from pctl.shared.records.tasks import Source
 from pctl.shared.tables.schemas import TRAINING
 
@@ -43,8 +47,10 @@ def plan_distilling(graph: Graph, request: DistillRequest) -> Job:
         )
     settings = assigned(Distillation(), request.assignments, ["distill"])
     base = find_base(request.base or STUDENTS[teacher.reads])
-    if base.kind != "encoder":
-        raise InputError(f"A student is an encoder, and {base.name} is a T5. Give another --base.")
+    if "finetune" not in (kind := kind_for(base)).stages:
+        raise InputError(f"A student is an encoder, and {base.name} is not one. Give another --base.")
+    if base.head_labels:
+        graph.notes.append(head_note(base, why_new_head(base, settings.distill, teacher.labels)))
     data = read_data(graph, request.files, teacher.labels)
     taught, held_out, dev = _rows(graph, teacher, data, settings)
 
@@ -52,12 +58,12 @@ def plan_distilling(graph: Graph, request: DistillRequest) -> Job:
     evaluated = {"held_out": held_out} | ({"dev": dev} if dev else {})
     # While the teacher is still warm.
     of_teacher = {role: _add_votes(graph, teacher, rows, f"{role} rows") for role, rows in evaluated.items()}
-    params = {"settings": settings.distill, "seed": settings.seed, "labels": teacher.labels.names}
+    params = finetune_params(base, settings.distill, settings.seed, teacher.labels)
     inputs = numbered("rows", (each.rows for each in shards)) | numbered("votes", (each.votes for each in shards))
-    files = graph.add("distill", params, inputs | {"base": base.source(graph)}, title := printable(base.title))
+    files = graph.add(steps.DISTILL, params, inputs | {"base": base.source(graph)}, title := printable(base.title))
     student = Model(
         name=name,
-        members=(Member(title=title, kind="encoder", files=files),),
+        members=(Member(title=title, kind=kind.name, files=files),),
         reads=teacher.reads,
         recipe=settings.model_dump(mode="json"),
         data=(*teacher.data, *data.files),
@@ -71,10 +77,11 @@ def plan_distilling(graph: Graph, request: DistillRequest) -> Job:
             f"teacher.{role}": of_teacher[role],
             f"student.{role}": _add_votes(graph, student, rows, f"{role} rows"),
         }
-    graph.add("compare", teacher.rule_fields, inputs, f"with {teacher.reference}")
+    graph.add(steps.COMPARE, DecisionRule(**teacher.rule_fields), inputs, f"with {teacher.reference}")
     predictions = evaluation.add_dev_evaluation(graph, student, dev, None) if dev else None
-    graph.notes += [LEAK_NOTE] if teacher.leaky else []
-    return graph.job("distill", f"{name} from {teacher.reference}", model=student, predictions=predictions)
+    return graph.job(
+        "distill", f"{name} from {teacher.reference}", model=student, predictions=predictions, leaky=teacher.leaky
+    )
 
 
 def _rows(graph: Graph, teacher: Model, data: Data, settings: Distillation) -> tuple[pa.Table, pa.Table, pa.Table]:
@@ -94,7 +101,7 @@ def _rows(graph: Graph, teacher: Model, data: Data, settings: Distillation) -> t
     if unlabelled.num_rows < _FEWEST_UNLABELLED:
         raise InputError(
             f"--unlabelled has {unlabelled.num_rows} rows that are neither training nor dev texts, and the student is "
-            f"judged on some of those. Give at least {_FEWEST_UNLABELLED}, and better many thousands."
+            f"evaluated on some of those. Give at least {_FEWEST_UNLABELLED}, and better many thousands."
         )
     held_out = set_aside(unlabelled, min(_HELD_OUT_SHARE, _MOST_HELD_OUT / unlabelled.num_rows), settings.seed)
     unseen = pa.concat_tables([held_out, dev])

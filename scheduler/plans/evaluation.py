@@ -1,4 +1,4 @@
-"""The tasks that judge a model or tune its thresholds: on dev rows, on validation rows, or out of fold."""
+"""The tasks that evaluate a model or tune its thresholds: on dev rows, on validation rows, or out of fold."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from pctl.scheduler.plans.graph import Graph, numbered
 from pctl.scheduler.plans.scoring import add_whole_scoring
+from pctl.shared import steps
 from pctl.shared.datasets.held_out import with_folds
 from pctl.shared.labels.decision_rule import DecisionRule, Tuning
+from pctl.shared.params.evaluation import EvaluateParams, JoinFoldsParams, TuneParams
 from pctl.shared.params.scoring import scores_file
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Predictions
@@ -44,13 +46,16 @@ def add_cross_validation(
     inputs: dict[str, Source] = {"rows": (gold := graph.table(rows))}
     for file, parts in zip(files, zip(*by_fold, strict=True), strict=True):
         inputs |= numbered(file, parts)
-    joined = graph.add("join_folds", {"files": files}, inputs, f"{count} folds")
+    joined = graph.add(steps.JOIN_FOLDS, JoinFoldsParams(files=files), inputs, f"{count} folds")
     votes, *scores = (Output(task=joined.task, name=file) for file in files)
-    held_out_predictions = HeldOutPredictions(gold, votes, scores)
+    predictions = HeldOutPredictions(gold, votes, scores)
     graph.add(
-        "evaluate", model.rule_fields | {"folds": count, "tuning": tuning}, held_out_predictions.inputs, "out of fold"
+        steps.EVALUATE,
+        EvaluateParams(**model.rule_fields, folds=count, tuning=tuning),
+        predictions.inputs,
+        "out of fold",
     )
-    return model, held_out_predictions
+    return model, predictions
 
 
 def add_validation(graph: Graph, model: Model, rows: pa.Table) -> HeldOutPredictions:
@@ -58,13 +63,13 @@ def add_validation(graph: Graph, model: Model, rows: pa.Table) -> HeldOutPredict
     return HeldOutPredictions(graph.table(rows), shard.votes, scores)
 
 
-def add_tuning(graph: Graph, rule: DecisionRule, tuning: Tuning, held_out_predictions: HeldOutPredictions) -> Output:
-    inputs: dict[str, Source] = {"gold": held_out_predictions.gold, "votes": held_out_predictions.votes}
-    return graph.add("tune", rule.rule_fields | {"tuning": tuning}, inputs, "thresholds", THRESHOLDS_FILE)
+def add_tuning(graph: Graph, rule: DecisionRule, tuning: Tuning, predictions: HeldOutPredictions) -> Output:
+    inputs: dict[str, Source] = {"gold": predictions.gold, "votes": predictions.votes}
+    return graph.add(steps.TUNE, TuneParams(**rule.rule_fields, tuning=tuning), inputs, "thresholds", THRESHOLDS_FILE)
 
 
 def add_dev_evaluation(graph: Graph, model: Model, dev: pa.Table, tuned: Output | None) -> Predictions:
     shard, scores = add_whole_scoring(graph, model, dev, "dev")
     inputs = HeldOutPredictions(graph.table(dev), shard.votes, scores).inputs | ({"tuned": tuned} if tuned else {})
-    graph.add("evaluate", model.rule_fields, inputs, "dev")
+    graph.add(steps.EVALUATE, EvaluateParams(**model.rule_fields), inputs, "dev")
     return Predictions(shards=(shard,), **model.rule_fields)

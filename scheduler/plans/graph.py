@@ -15,6 +15,8 @@ from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job, JobKind
 from pctl.shared.records.tasks import Output, Source, Task
 from pctl.shared.settings import Settings
+from pctl.shared.spec import Spec
+from pctl.shared.steps import Step
 from pctl.shared.store import Store, transfer
 from pctl.shared.tables.schemas import ROWS_FILE
 lazy from pctl.shared.store.s3 import S3Store
@@ -30,8 +32,8 @@ class Graph:
         self._tasks: dict[str, Task] = {}
         self.sources: list[str] = []
 
-    def add(
-        self, step: str, params: Mapping[str, Any], inputs: Mapping[str, Source], title: str, file: str = ""
+    def add[P: Spec](
+        self, step: Step[P, Any], params: P, inputs: Mapping[str, Source], title: str, file: str = ""
     ) -> Output:
         """Tasks are dispatched in the order in which they are added."""
         task = Task.of(step, params, inputs, title)

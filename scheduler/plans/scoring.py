@@ -4,25 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, numbered
+from pctl.scheduler.plans.members import member_groups
 from pctl.scheduler.registry import models
+from pctl.shared import steps
 from pctl.shared.errors import InputError
 from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.params.augment import translate_params
-from pctl.shared.params.scoring import member_groups, scores_file
+from pctl.shared.params.common import Precision, Reads
+from pctl.shared.params.scoring import LabelParams, VoteParams
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job, Predictions, Shard
-from pctl.shared.records.member import Precision, Reads
-from pctl.shared.records.model import LEAK_NOTE, Member, Model
+from pctl.shared.records.model import Model
 from pctl.shared.records.tasks import Output, Source
 from pctl.shared.stats.voting import screened
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
-from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SCORES_FILE, SHARD, VOTES_FILE
+from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SHARD, VOTES_FILE
 
 SHARD_ROWS = 10_000
 
@@ -53,15 +55,22 @@ class Voted(NamedTuple):
 
 def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
     model = request.model.model_copy(update={"reads": request.reads or request.model.reads})
-    translator = graph.llm("--translate", "use a model of the `multilingual` recipe") if request.translate else None
+    translator = (
+        graph.llm("--translate", "train a model on labelled rows in their language") if request.translate else None
+    )
     tables = read_dump([graph.local(dump) for dump in request.dumps], request.columns, request.shard_rows)
-    slices = [store_shard(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
-    shards = tuple(voted.shard for voted in add_scoring(graph, model, slices, "shard", request.precision, translator))
-    if model.leaky:
-        graph.notes.append(LEAK_NOTE)
+    shard_inputs = [store_shard(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
+    shards = tuple(
+        voted.shard for voted in add_scoring(graph, model, shard_inputs, "shard", request.precision, translator)
+    )
     predictions = Predictions(shards=shards, model=model.reference, **model.rule_fields)
     more = f" and {len(request.dumps) - 1} more" if len(request.dumps) > 1 else ""
-    return graph.job("score", f"{Path(request.dumps[0]).name}{more} with {model.reference}", predictions=predictions)
+    return graph.job(
+        "score",
+        f"{Path(request.dumps[0]).name}{more} with {model.reference}",
+        predictions=predictions,
+        leaky=model.leaky,
+    )
 
 
 def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Job:
@@ -77,9 +86,8 @@ def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Jo
             raise InputError(
                 f"Jobs {jobs[0].id} and {job.id} scored different rows. Score one dump, with one --shard-rows."
             )
-        graph.include(task for task in job.tasks if task.step not in ("evaluate", "tune"))
+        graph.include(task for task in job.tasks if task.step not in (steps.EVALUATE.name, steps.TUNE.name))
         graph.sources += job.sources
-        graph.notes += [LEAK_NOTE] if LEAK_NOTE in job.notes and LEAK_NOTE not in graph.notes else []
     if len(weights := weights or [1.0] * len(jobs)) != len(jobs):
         raise InputError(f"--weights has {len(weights)} numbers for {len(jobs)} jobs. Give one for each.")
     first, rule = voters[0], _mean_rule(voters, weights)
@@ -89,7 +97,7 @@ def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Jo
         votes = _add_vote(graph, shard.rows, by_member, weights, rule, "anything", f"jobs, shard {number + 1}")
         shards.append(shard.model_copy(update={"votes": votes}))
     predictions = Predictions(shards=tuple(shards), **rule.rule_fields)
-    return graph.job("vote", f"{len(jobs)} jobs", predictions=predictions)
+    return graph.job("vote", f"{len(jobs)} jobs", predictions=predictions, leaky=any(job.leaky for job in jobs))
 
 
 def store_shard(graph: Graph, table: pa.Table, *, count_foreign: bool = False) -> ShardInput:
@@ -109,31 +117,29 @@ def shards_of(graph: Graph, training_rows: pa.Table, size: int = SHARD_ROWS) -> 
 def add_scoring(
     graph: Graph,
     model: Model,
-    slices: Sequence[ShardInput],
+    shard_inputs: Sequence[ShardInput],
     name: str,
     precision: Precision = "auto",
     translator: str | None = None,
 ) -> list[Voted]:
-    """MemberGroup by panel, so that a worker's members stay warm. A shard's vote follows its last panel."""
-    scores: list[dict[int, Output]] = [{} for _ in slices]
+    """One group of members after another, so that a worker's stay loaded. A shard's vote follows its last group."""
+    scores: list[dict[int, Output]] = [{} for _ in shard_inputs]
     weights, voted = [member.weight for member in model.members], []
-    for places, vote_settings in member_groups(model, precision):
+    for kind, places, params in member_groups(model, precision):
         members = [model.members[place] for place in places]
         who = members[0].title if len(members) == 1 else f"{len(members)} members"
-        for number, (piece, by_member) in enumerate(zip(slices, scores, strict=True), 1):
-            title = f"{name} {number}" if len(slices) > 1 or name == "shard" else name
-            rows: Source = piece.rows
+        for number, (part, by_member) in enumerate(zip(shard_inputs, scores, strict=True), 1):
+            title = f"{name} {number}" if len(shard_inputs) > 1 else name
+            rows: Source = part.rows
             if translator:
-                rows = graph.add("translate", translate_params(translator), {"rows": rows}, title, ROWS_FILE)
-                graph.llm_calls[rows.task] = piece.foreign
-            params = {"precision": precision, "stakes": vote_settings}
-            by_member |= zip(
-                places, _add_score(graph, members, rows, params, f"{who}, {title}", piece.size), strict=True
-            )
+                rows = graph.add(steps.TRANSLATE, translate_params(translator), {"rows": rows}, title, ROWS_FILE)
+                graph.llm_calls[rows.task] = part.foreign
+            outputs = kind.add_scoring(graph, members, rows, part.size, params, f"{who}, {title}")
+            by_member |= zip(places, outputs, strict=True)
             if len(by_member) == len(model.members):
                 ordered = [by_member[place] for place in sorted(by_member)]
                 votes = _add_vote(graph, rows, ordered, weights, model, model.reads, title)
-                voted.append(Voted(Shard(rows=piece.rows, size=piece.size, kept=piece.kept, votes=votes), ordered))
+                voted.append(Voted(Shard(rows=part.rows, size=part.size, kept=part.kept, votes=votes), ordered))
     return voted
 
 
@@ -143,9 +149,8 @@ def add_whole_scoring(graph: Graph, model: Model, rows: pa.Table, title: str) ->
     return voted
 
 
-def label_params(rule: DecisionRule) -> dict[str, Any]:
-    """For a step that gives labels and no groups."""
-    return {"labels": rule.labels.names, "threshold": rule.label_thresholds if rule.thresholds else rule.threshold}
+def label_params(rule: DecisionRule) -> LabelParams:
+    return LabelParams(labels=rule.labels.names, threshold=rule.label_thresholds if rule.thresholds else rule.threshold)
 
 
 def _mean_rule(voters: Sequence[DecisionRule], weights: Sequence[float]) -> DecisionRule:
@@ -163,20 +168,6 @@ def _mean_rule(voters: Sequence[DecisionRule], weights: Sequence[float]) -> Deci
     )
 
 
-def _add_score(
-    graph: Graph, members: Sequence[Member], rows: Source, params: dict[str, Any], title: str, size: int
-) -> list[Output]:
-    first = members[0]
-    if first.kind == "llm":
-        graph.llm("A zero-shot member", "choose a model without one")
-        scores = graph.add("zero_shot", {}, {"member": first.files, "rows": rows}, title, SCORES_FILE)
-        graph.llm_calls[scores.task] = size
-        return [scores]
-    inputs = numbered("member", (member.files for member in members)) | {"rows": rows}
-    task = graph.add("score", params, inputs | ({"base": first.base} if first.base else {}), title).task
-    return [Output(task=task, name=scores_file(number)) for number in range(len(members))]
-
-
 def _add_vote(
     graph: Graph,
     rows: Source,
@@ -186,5 +177,6 @@ def _add_vote(
     reads: Reads,
     title: str,
 ) -> Output:
-    params = label_params(rule) | {"weights": list(weights), "reads": reads}
-    return graph.add("vote", params, {"rows": rows} | numbered("scores", by_member), title, VOTES_FILE)
+    back_off = DecisionRule(**rule.rule_fields) if rule.back_off else None
+    params = VoteParams(**dict(label_params(rule)), weights=list(weights), reads=reads, back_off=back_off)
+    return graph.add(steps.VOTE, params, {"rows": rows} | numbered("scores", by_member), title, VOTES_FILE)

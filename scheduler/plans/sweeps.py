@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -40,6 +41,21 @@ def plan_trial(graph: Graph, request: TrainRequest) -> Job:
         raise InputError(f"With {request.title}: {error}" if request.title else str(error)) from None
 
 
+def check_sweep(requests: Sequence[TrainRequest], jobs: Sequence[Job]) -> None:
+    """Refuse a key whose values all give the same tasks and the same model, whatever the other keys' values are."""
+    for key in requests[0].swept:
+        outcomes = defaultdict(set)
+        for request, job in zip(requests, jobs, strict=True):
+            others = tuple(value for name, value in request.swept.items() if name != key)
+            model = job.model and job.model.model_dump_json(exclude={"name", "recipe", "data"})
+            outcomes[others].add((model, *(task.key for task in job.tasks)))
+        if len(outcomes) < len(jobs) and all(len(distinct) == 1 for distinct in outcomes.values()):
+            raise InputError(
+                f"No stage of these jobs uses {key}, so its values would all give the same model. "
+                "Switch on the stage that reads it, or sweep another key."
+            )
+
+
 def _parse(sweep: str) -> tuple[str, list[str]]:
     key, _, text = sweep.partition("=")
     values = [value.strip() for value in text.split(",")]
@@ -57,7 +73,7 @@ def _trial(request: TrainRequest, chosen: dict[str, str]) -> TrainRequest:
     for key, value in chosen.items():
         words += [key, *(Path(part).name for part in value.split("+"))]
     name = re.sub(r"[^\w.]+", "-", "-".join(words), flags=re.ASCII)[:NAME_LENGTH]
-    return replace(request, name=name, title=", ".join(f"{key}={value}" for key, value in chosen.items()))
+    return replace(request, name=name, swept=chosen, title=", ".join(f"{key}={value}" for key, value in chosen.items()))
 
 
 def _with_value(request: TrainRequest, key: str, value: str) -> TrainRequest:

@@ -1,6 +1,6 @@
 """Training jobs: augment, cross-validate, train the model, tune its thresholds, score the dev rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,16 +9,17 @@ import pyarrow as pa
 from pctl.scheduler.plans import augmenting, evaluation
 from pctl.scheduler.plans.bases import find_base
 from pctl.scheduler.plans.graph import Graph
-from pctl.scheduler.plans.stages import Stages
+from pctl.scheduler.plans.members import kind_for
+from pctl.scheduler.plans.members.kind import Start
+from pctl.scheduler.plans.stages import add_model
 from pctl.scheduler.plans.training_checks import check_data, check_evaluation, check_members
 from pctl.scheduler.plans.training_data import DataFiles, read_data
+from pctl.scheduler.plans.training_rows import TrainingRows
 from pctl.scheduler.recipes import assigned, load_recipe
 from pctl.scheduler.registry import models
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.records.job import Job
-from pctl.shared.records.model import LEAK_NOTE, Model
-
-_MAIN_STAGES = {"encoder": "finetune", "t5": "lora"}
+from pctl.shared.records.model import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,8 @@ class TrainRequest:
     assignments: Sequence[str] = ()
     publishes: bool = True
     title: str | None = None
+    swept: Mapping[str, str] = frozendict()
+    """In a sweep, this job's value of each key."""
 
     @property
     def model_name(self) -> str:
@@ -43,8 +46,8 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
     name, labels = request.model_name, request.labels
     data = read_data(graph, request.files, labels)
     bases = list(map(find_base, recipe.bases))
-    recipe = assigned(recipe, request.assignments, sorted({_MAIN_STAGES[base.kind] for base in bases}) or ["finetune"])
-    check_members(recipe, bases, labels, graph.settings)
+    recipe = assigned(recipe, request.assignments, sorted({kind_for(base).stages[0] for base in bases}) or ["finetune"])
+    check_members(graph, recipe, bases, labels)
     check_data(recipe, bases, data)
     check_evaluation(recipe, data, publishes=request.publishes)
     if recipe.first_stage.epochs and not data.extra:
@@ -53,34 +56,28 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
         )
     reworded = augmenting.add_synonyms(graph, data.train, recipe.synonyms)
     reworded += augmenting.add_paraphrases(graph, data.train, recipe.paraphrase, labels)
-    sources = [(base, base.source(graph)) for base in bases]
+    starts = [Start(base, base.source(graph)) for base in bases]
 
-    def train_without(held_out: pa.Table, suffix: str) -> Model:
-        return Stages(
-            graph=graph,
-            name=name,
-            recipe=recipe,
-            bases=sources,
-            labels=labels,
-            data=data,
-            reworded=reworded,
-            held_out=held_out,
-            suffix=suffix,
-        ).model()
+    def train_without(unseen: pa.Table, suffix: str) -> Model:
+        rows = TrainingRows(graph=graph, recipe=recipe, data=data, held_out=unseen, augmented=reworded, suffix=suffix)
+        return add_model(name, starts, rows, labels)
 
     tuning = recipe.thresholds
     if recipe.folds:
-        model, held_out_predictions = evaluation.add_cross_validation(
-            graph, data.train, recipe.folds, tuning, train_without
-        )
+        model, held_out = evaluation.add_cross_validation(graph, data.train, recipe.folds, tuning, train_without)
     if recipe.tunes_on_validation:
-        held_out_predictions = evaluation.add_validation(
-            graph, model := train_without(data.validation, ""), data.validation
-        )
+        held_out = evaluation.add_validation(graph, model := train_without(data.validation, ""), data.validation)
     elif request.publishes:
         model = train_without(data.train.slice(0, 0), "")
-    tuned = evaluation.add_tuning(graph, model, tuning, held_out_predictions) if tuning.tune != "off" else None
+    tuned = evaluation.add_tuning(graph, model, tuning, held_out) if tuning.tune != "off" else None
     predictions = evaluation.add_dev_evaluation(graph, model, data.dev, tuned) if data.dev else None
     model = model.model_copy(update={"rows": model.rows | {"dev": graph.table(data.dev)}}) if data.dev else model
-    graph.notes += [LEAK_NOTE] if model.leaky else []
-    return graph.job("train", request.title or name, model=model, publishes=request.publishes, predictions=predictions)
+    return graph.job(
+        "train",
+        request.title or name,
+        model=model,
+        publishes=request.publishes,
+        predictions=predictions,
+        leaky=model.leaky,
+        left_out=data.left_out if recipe.folds else {},
+    )

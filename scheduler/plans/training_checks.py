@@ -2,45 +2,39 @@
 
 from collections.abc import Mapping, Sequence
 
-import psutil
-
 from pctl.scheduler.plans.bases import Base
+from pctl.scheduler.plans.graph import Graph
+from pctl.scheduler.plans.members import kind_for
 from pctl.scheduler.plans.training_data import Data
 from pctl.scheduler.recipes import Recipe
-from pctl.shared import machine
 from pctl.shared.datasets.held_out import with_folds, without
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.language import not_english
-from pctl.shared.params import t5_memory
-from pctl.shared.settings import Settings
 
 MOST_FOLDS = 20
 _LANGUAGE_SAMPLE = 2000
 
 
-def check_members(recipe: Recipe, bases: Sequence[Base], labels: LabelSet, settings: Settings) -> None:
+def check_members(graph: Graph, recipe: Recipe, bases: Sequence[Base], labels: LabelSet) -> None:
     count = sum(len(set(seeds)) for seeds in recipe.bases.values()) + recipe.zero_shot
     if not count:
         raise InputError("The recipe has no members. List some under [bases], or give --base.")
     if recipe.weights and len(recipe.weights) != count:
         raise InputError(f"There are {len(recipe.weights)} weights for {count} members. Give one for each.")
-    for base in (base for base in bases if base.kind == "t5"):
-        recipe.lora.names_for(labels.names)
-        # On a cluster only the worker knows its memory, and it makes the same check before it downloads.
-        if not settings.broker and (why := t5_memory.refusal(base.name, base.config, recipe.lora, _memory(settings))):
-            raise InputError(why)
+    for base in bases:
+        kind_for(base).check(graph, base, recipe, labels)
 
 
 def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
-    kinds = {base.kind for base in bases}
-    pretrains = bool(recipe.pretrain.epochs) and "encoder" in kinds
+    stages = {stage for base in bases for stage in kind_for(base).stages}
+    pretrains = bool(recipe.pretrain.epochs) and "pretrain" in stages
     sample = data.train["text"].to_pylist()[:: 1 + data.train.num_rows // _LANGUAGE_SAMPLE]
     problems = {
         "--train is missing. Give a file of labelled texts.": bases and not data.train,
         "No stage would use --validation: no base is a T5, and no thresholds are tuned on it. "
         "Give that file as --train or --dev.": (
-            data.validation and "t5" not in kinds and not recipe.tunes_on_validation
+            data.validation and "prompt_tune" not in stages and not recipe.tunes_on_validation
         ),
         "Every --train row is in --validation too, so none is left to learn from. Give other validation rows.": (
             bases and recipe.tunes_on_validation and not without(data.train, data.validation)
@@ -57,8 +51,8 @@ def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
         "pseudo_labels.evaluation_texts needs --dev, and pseudo_labels.enabled.": (
             recipe.pseudo_labels.evaluation_texts and not (data.dev and recipe.pseudo_labels.enabled)
         ),
-        "Most --train rows are not English, and this recipe's model would turn such rows away. "
-        "Use --recipe multilingual, or --set reads=anything with a base that reads them.": (
+        "Most --train rows are not English, and this recipe's model would not score such rows. "
+        "Add --set reads=anything, with a --base that knows their language.": (
             recipe.reads == "english" and 2 * sum(not_english(sample)) > len(sample)
         ),
     }
@@ -71,8 +65,8 @@ def check_evaluation(recipe: Recipe, data: Data, *, publishes: bool) -> None:
         raise InputError(f"Cross-validation takes 2 to {MOST_FOLDS} folds, not {folds}. Five are usual.")
     filled = len(with_folds(data.train, folds)["fold"].unique()) if folds else 0
     problems = {
-        f"{folds} folds need at least {folds} different texts, and --train has {filled}, not counting rows made "
-        "from others. Give more rows, or fewer folds.": filled < folds,
+        f"{folds} folds need at least {folds} different texts, and --train has {filled}, not counting augmented "
+        "rows. Give more rows, or fewer folds.": filled < folds,
         "thresholds.tune needs rows to tune on, and dev rows never are. Add --folds 5 or --validation FILE, "
         "or --set thresholds.tune=off.": recipe.tunes_on_validation and not data.validation,
         "--no-model leaves nothing to do without cross-validation. Add --folds 5.": not publishes and not folds,
@@ -85,8 +79,3 @@ def _refuse(problems: Mapping[str, object]) -> None:
     for problem, applies in problems.items():
         if applies:
             raise InputError(problem)
-
-
-def _memory(settings: Settings) -> int:
-    cards = machine.gpus(settings.environment.get("CUDA_VISIBLE_DEVICES"))
-    return min((card.memory for card in cards if card.memory), default=psutil.virtual_memory().total)

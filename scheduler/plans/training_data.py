@@ -1,6 +1,6 @@
 """The user's files for a training job, read and checked, with the dev texts kept out of all the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, printable
-from pctl.shared.datasets.held_out import without
+from pctl.shared.datasets.held_out import originals, without_descendants
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.records.files import hash_file
@@ -37,6 +37,8 @@ class Data:
     extra: pa.Table
     unlabelled: pa.Table
     files: tuple[DataFile, ...]
+    left_out: dict[int, str]
+    """The ids of the training rows that are dev rows too, by their place among the original training rows."""
 
 
 def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
@@ -51,22 +53,31 @@ def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
             lineage.append(DataFile(role=role, name=printable(path.name), rows=table.num_rows, digest=hash_file(path)))
         return pa.concat_tables(tables)
 
-    def read_without_dev(role: str, locations: Sequence[str], reader: Callable[[Path], pa.Table]) -> pa.Table:
-        kept = without(rows := read(role, locations, reader), dev)
-        if rows and not kept and role != "unlabelled":
-            raise InputError(f"Every --{role} row is in --dev too, so none is left to learn from. Give other dev rows.")
-        if left_out := rows.num_rows - kept.num_rows:
-            graph.notes.append(f"Left out {left_out:,} of the {rows.num_rows:,} --{role} rows: their text is in --dev.")
-        return kept
-
     labelled = partial(read_training, labels=labels, columns=given.columns)
     dev = read("dev", given.dev, labelled)
     extra = partial(read_extra, labels=labels, columns=given.columns, mapping=given.extra_labels)
-    return Data(
-        dev=dev,
-        train=read_without_dev("train", given.train, labelled),
-        validation=read_without_dev("validation", given.validation, labelled),
-        extra=read_without_dev("extra", given.extra, extra),
-        unlabelled=read_without_dev("unlabelled", given.unlabelled, partial(read_unlabelled, columns=given.columns)),
-        files=tuple(lineage),
-    )
+    tables = {
+        "train": read("train", given.train, labelled),
+        "validation": read("validation", given.validation, labelled),
+        "extra": read("extra", given.extra, extra),
+        "unlabelled": read("unlabelled", given.unlabelled, partial(read_unlabelled, columns=given.columns)),
+    }
+    kept = {role: _without_dev(graph, role, tables, dev) for role in tables}
+    return Data(dev=dev, **kept, files=tuple(lineage), left_out=_left_out(tables["train"], kept["train"]))
+
+
+def _without_dev(graph: Graph, role: str, tables: Mapping[str, pa.Table], dev: pa.Table) -> pa.Table:
+    rows = tables[role]
+    kept = without_descendants(rows, dev, [table for other, table in tables.items() if other != "unlabelled"])
+    if rows and not kept and role != "unlabelled":
+        raise InputError(f"Every --{role} row is in --dev too, so none is left to learn from. Give other dev rows.")
+    if left_out := rows.num_rows - kept.num_rows:
+        graph.notes.append(
+            f"Left out {left_out:,} of the {rows.num_rows:,} --{role} rows: their text, or their source's, is in --dev."
+        )
+    return kept
+
+
+def _left_out(rows: pa.Table, kept: pa.Table) -> dict[int, str]:
+    texts, given = set(originals(kept)["text"].to_pylist()), originals(rows).select(["id", "text"]).to_pylist()
+    return {place: row["id"] for place, row in enumerate(given) if row["text"] not in texts}

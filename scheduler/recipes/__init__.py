@@ -12,11 +12,11 @@ from pydantic import Field
 from pctl.shared.errors import InputError
 from pctl.shared.labels.decision_rule import Threshold, Tuning
 from pctl.shared.params.augment import Paraphrase, Synonyms
+from pctl.shared.params.common import Reads
 from pctl.shared.params.encoder import Finetune, Pretrain
 from pctl.shared.params.t5 import Lora, PromptTune
-from pctl.shared.records.member import Reads
 from pctl.shared.records.model import Weight
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 Seeds = Annotated[tuple[Annotated[int, Field(ge=0, lt=2**32)], ...], Field(min_length=1)]
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pctl.scheduler.plans.bases import model_files, read_config
 from pctl.scheduler.registry.model_card import model_card
+from pctl.scheduler.registry.model_folder import model_files, output_names, read_config
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import Label, LabelSet, persuasion_labels
 from pctl.shared.records import files
 from pctl.shared.records.files import Stored
 from pctl.shared.records.member import CARD, MemberCard
 from pctl.shared.records.model import Member, Model
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 from pctl.shared.store import Store, transfer
 
 MANIFEST = "pctl-model.json"
@@ -109,7 +109,7 @@ def _exported(store: Store, model: Model, root: Path, place: int) -> Member:
 
 def _classifier(store: Store, folder: Path, labels: LabelSet, scratch: Path) -> Member:
     card = _card(folder)
-    if card.kind != "encoder":
+    if not (folder / "config.json").exists():
         raise InputError(
             f"{folder} is a {card.kind} member, which is imported from within its exported model's folder."
         )
@@ -121,7 +121,7 @@ def _classifier(store: Store, folder: Path, labels: LabelSet, scratch: Path) -> 
         raise InputError(f"{folder} lacks safetensors weights or a tokenizer. Save both with `save_pretrained`.")
     card.model_copy(update={"labels": tuple(names)}).write(scratch)
     stored = transfer.save(store, model_files(folder) | {CARD: scratch / CARD})
-    return Member(title=folder.resolve().name, kind="encoder", files=stored)
+    return Member(title=folder.resolve().name, kind=card.kind, files=stored)
 
 
 def _card(folder: Path) -> MemberCard:
@@ -134,8 +134,7 @@ def _card(folder: Path) -> MemberCard:
             f'{folder} is not a multi-label classifier. If it was trained as one, set "problem_type" to '
             '"multi_label_classification" in its config.json.'
         )
-    names = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}  # transformers leaves its default out.
-    return MemberCard(kind="encoder", labels=tuple(names[number] for number in sorted(names, key=int)))
+    return MemberCard(kind="encoder", labels=tuple(output_names(config)))
 
 
 def _label_set(names: Sequence[str]) -> LabelSet:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from pctl.scheduler.registry.findings import remarks, score_tables
 from pctl.shared.records.model import LEAK_NOTE, Model
 
 _USE = """\
@@ -25,12 +26,12 @@ def model_card(model: Model) -> str:
     sections = [
         f"# {_text(model.reference)}",
         f"A soft vote that labels short texts in {reads}. It {model.in_words()}.",
-        _text(" ".join(model.beside_teacher())),
+        _text(" ".join(remarks(model))),
         _USE,
         _table("Members", ["Folder", "Member", "Weight"], members),
         *(
             _table(f"Scores on {rows}", ["Scored", "Hierarchical F1", "Micro F1", "Macro F1"], lines)
-            for rows, lines in model.score_tables().items()
+            for rows, lines in score_tables(model).items()
         ),
         LEAK_NOTE * model.leaky,
         _table("Data", ["Role", "File", "Rows", "SHA-256"], [file.model_dump().values() for file in model.data]),

@@ -3,15 +3,18 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, cast
+from typing import cast
 
 from pctl.scheduler import task_results
 from pctl.scheduler.journal import Journal
+from pctl.shared import steps
 from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.labels.decision_rule import DecisionRule
+from pctl.shared.params.distill import DistillationReport
+from pctl.shared.params.evaluation import TuneReport
 from pctl.shared.records.job import Job, Predictions
 from pctl.shared.records.model import Model
-from pctl.shared.records.tasks import Output
+from pctl.shared.records.tasks import Output, Task
 from pctl.shared.store import Store
 
 NAME_LENGTH = 100
@@ -94,14 +97,14 @@ def made_by(journal: Journal) -> Model | None:
     return read(journal.store, ending.model) if ending.model else evaluated(journal.store, job, job.model)
 
 
-def tuned_thresholds(store: Store, job: Job) -> dict[str, Any]:
-    """The fields of a rule that a finished job tuned, if any."""
-    return next((task_results.require(store, task.key).report for task in job.tasks if task.step == "tune"), {})
+def tuned_thresholds(store: Store, job: Job) -> TuneReport | None:
+    return next((task_results.report(store, steps.TUNE, task.key) for task in job.tasks_of(steps.TUNE)), None)
 
 
 def with_tuning[R: DecisionRule](store: Store, job: Job, rule: R) -> R:
     """A job is written before its thresholds are known, so its own model and predictions lack them."""
-    return rule.model_copy(update=tuned_thresholds(store, job))
+    tuned = tuned_thresholds(store, job)
+    return tuned.applied_to(rule) if tuned else rule
 
 
 def seconds_per_row(store: Store, reference: str) -> float | None:
@@ -117,22 +120,41 @@ def _record_speed(store: Store, job: Job, predictions: Predictions) -> None:
 
 def _seconds(store: Store, job: Job, votes: Output) -> float:
     """What the members spent on scoring for these votes."""
-    vote = next(task for task in job.tasks if task.key == votes.task)
-    return sum(cast(float, task_results.require(store, key).report.get("seconds", 0)) for key in vote.needs)
+    needs = next(task for task in job.tasks if task.key == votes.task).needs
+    scoring = (task.key for task in job.tasks_of(steps.SCORE) if task.key in needs)
+    return sum(task_results.report(store, steps.SCORE, key).seconds for key in scoring)
 
 
 def evaluated(store: Store, job: Job, model: Model) -> Model:
     """The finished job's model, with its scores and thresholds."""
-    tasks = {"evaluation": job.evaluation(out_of_fold=False), "cross_validation": job.evaluation(out_of_fold=True)}
-    reports = {field: task_results.require(store, task.key).report for field, task in tasks.items() if task}
-    for task in (task for task in job.tasks if task.step == "compare"):
-        slow, fast = (
-            _seconds(store, job, cast(Output, task.inputs[f"{who}.held_out"])) for who in ("teacher", "student")
-        )
-        reports["distillation"] = task_results.require(store, task.key).report | {
-            "speed_up": slow / fast if fast else 0
-        }
-    return with_tuning(store, job, model).model_copy(update={"job": job.id, **reports})
+    dev, folds = (
+        task and task_results.report(store, steps.EVALUATE, task.key)
+        for task in (job.evaluation(out_of_fold=False), job.evaluation(out_of_fold=True))
+    )
+    found = {
+        "job": job.id,
+        "evaluation": dev,
+        "cross_validation": folds,
+        "distillation": next((_distillation(store, job, task) for task in job.tasks_of(steps.COMPARE)), None),
+        "underfits": _underfits(store, job, model),
+    }
+    return with_tuning(store, job, model).model_copy(update=found)
+
+
+def _distillation(store: Store, job: Job, compare: Task) -> DistillationReport:
+    slow, fast = (
+        _seconds(store, job, cast(Output, compare.inputs[f"{who}.held_out"])) for who in ("teacher", "student")
+    )
+    report = task_results.report(store, steps.COMPARE, compare.key)
+    return DistillationReport(**dict(report), speed_up=slow / fast if fast else 0)
+
+
+def _underfits(store: Store, job: Job, model: Model) -> bool:
+    last_stages = {member.files.task for member in model.members if isinstance(member.files, Output)}
+    reports = [
+        task_results.report(store, steps.STEPS[task.step], task.key) for task in job.tasks if task.key in last_stages
+    ]
+    return bool(reports) and all(report.underfits for report in reports)
 
 
 def _path(reference: str) -> str:

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_file import read_toml
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 Meant = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 

@@ -1,25 +1,31 @@
-"""Keeping the rows that a model is judged on out of what it learns from."""
+"""Keeping the rows that a model is evaluated on out of what it learns from."""
 
 import math
 import random
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import compress
 
 import pyarrow as pa
 
 from pctl.shared.labels.label_set import fold
-from pctl.shared.records.spec import digest
+from pctl.shared.spec import digest
 from pctl.shared.tables.schemas import PSEUDO_LABELS
+
+_ADDRESSES = re.compile(r"^rt (?=@)|(?:https?://|\bwww\.|\b(?:[a-z0-9-]{1,63}\.){1,3}[a-z]{2,6}/)\S+|(?<!\w)@\w+")
+"""What a repost adds: links, with or without their scheme, handles, and the mark of a retweet."""
 
 
 def fingerprint(text: str) -> str:
-    """Equal for texts that differ only in letter case, spacing or punctuation."""
+    """Equal for texts that differ only in letter case, spacing, punctuation, links or handles."""
     folded = fold(text)
-    return "".join(filter(str.isalnum, folded)) or folded
+    words = _ADDRESSES.sub("", folded) if "/" in folded or "@" in folded or "www." in folded else folded
+    return "".join(filter(str.isalnum, words)) or "".join(filter(str.isalnum, folded)) or folded
 
 
 def originals(rows: pa.Table) -> pa.Table:
-    """The TRAINING rows that were not made from others."""
+    """The TRAINING rows that were not augmented from others."""
     return rows.filter(rows["method"].is_null())
 
 
@@ -51,15 +57,19 @@ def without(rows: pa.Table, held_out: pa.Table) -> pa.Table:
     return rows.filter(pa.array([not is_held for is_held in held], pa.bool_()))
 
 
-def without_beside(rows: pa.Table, held_out: pa.Table, sources: pa.Table) -> pa.Table:
-    """As `without`, for rows that may have been made from `sources`."""
-    marks = pa.array([False] * sources.num_rows + [True] * rows.num_rows, pa.bool_())
-    kept = without(pa.concat_tables([sources, rows]).append_column("wanted", marks), held_out)
+def without_descendants(rows: pa.Table, held_out: pa.Table, sources: Sequence[pa.Table]) -> pa.Table:
+    """As `without`, for rows that may have been augmented from those of other files."""
+    rows = without(rows, held_out)
+    if not held_out or rows["source"].null_count == rows.num_rows:
+        return rows
+    both = pa.concat_tables([*sources, rows])
+    is_wanted = pa.array([False] * (both.num_rows - rows.num_rows) + [True] * rows.num_rows, pa.bool_())
+    kept = without(both.append_column("wanted", is_wanted), held_out)
     return kept.filter(kept["wanted"]).drop_columns("wanted")
 
 
 def set_aside(rows: pa.Table, share: float, seed: int) -> pa.Table:
-    """A seeded share of the texts, each with all its repeats. Rows made from others are taken only for want of any."""
+    """A seeded share of the texts, each with all its repeats. Augmented rows are taken only for want of any."""
     candidates = originals(rows) or rows
     prints = list(map(fingerprint, candidates["text"].to_pylist()))
     distinct = sorted(set(prints))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 Threshold = Annotated[float, Field(gt=0, le=1)]
 

@@ -1,12 +1,13 @@
 """From probabilities to labels and groups. Here the nodes are the labels and then the groups, each in their order."""
 
+from collections.abc import Sequence, Set
 from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.stats.metrics import given_labels, reported
+from pctl.shared.labels.thresholds import given_labels, reported
 
 
 class Hierarchy:
@@ -22,6 +23,13 @@ class Hierarchy:
     def with_ancestors(self, given: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """From rows by labels, or by nodes, to rows by nodes."""
         return given @ self.implies[: given.shape[1]] > 0
+
+    def indicators(self, sets: Sequence[Set[str]]) -> NDArray[np.bool_]:
+        """From each row's names to rows by nodes. A row has its labels' ancestors too."""
+        distinct: dict[frozenset[str], int] = {}
+        rows = [distinct.setdefault(frozenset(names), len(distinct)) for names in sets]
+        given = np.array([[node in names for node in self.nodes] for names in distinct], np.bool_)
+        return self.with_ancestors(given.reshape(-1, len(self.nodes))).take(rows, axis=0)
 
     def group_probabilities(self, probabilities: ArrayLike) -> NDArray[np.float64]:
         """That some label under each group applies, if the labels are independent."""

@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 
 class Label(Spec):

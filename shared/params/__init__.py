@@ -1,1 +1,1 @@
-"""The settings of each stage of a recipe, and the parameters of the steps made from them."""
+"""The parameters and the report of each step, and the recipe settings that they are made from."""

@@ -1,16 +1,13 @@
 """The settings of the stages that add training rows, and the parameters of the steps that ask an LLM."""
 
 import tomllib
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from pydantic import Field
 
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.member import MemberCard
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 
 class Synonyms(Spec):
@@ -23,11 +20,15 @@ class Synonyms(Spec):
     seed: int = 42
 
 
-class Paraphrase(Spec):
+class SynonymsParams(Spec):
+    settings: Synonyms
+
+
+class ParaphraseRequests(Spec):
+    """The settings that shape the step's result, once its rows are chosen."""
+
     copies: int = Field(default=0, ge=0, le=100)
     """New rows for each chosen row, at most. 0 turns the stage off."""
-    rare_share: float = Field(default=0.16, gt=0, le=1)
-    """A row is chosen if it has a label whose share of the rows is under this. 1 chooses every labelled row."""
     temperature: float = Field(default=1.0, ge=0, le=2)
     """Of the last turn. Near 0 a row's copies come out alike, and only the first is kept."""
     seed: int = 42
@@ -37,31 +38,42 @@ class Paraphrase(Spec):
         return 1 + rows * (1 + self.copies) if rows and self.copies else 0
 
 
-def rare_rows(table: pa.Table, share: float) -> pa.Table:
-    """The rows that have a label whose share of the rows is under `share`. A share of 1 takes every labelled row."""
-    rows = table["labels"].to_pylist()
-    counts = Counter(label for labels in rows for label in set(labels))
-    rare = {label for label, count in counts.items() if share == 1 or count / len(rows) < share}
-    return table.filter(pa.array([not rare.isdisjoint(labels) for labels in rows], pa.bool_()))
+class Paraphrase(ParaphraseRequests):
+    rare_share: float = Field(default=0.16, gt=0, le=1)
+    """A row is chosen if it has a label whose share of the rows is under this. 1 chooses every labelled row."""
 
 
-def paraphrase_params(settings: Paraphrase, labels: LabelSet, llm_name: str) -> dict[str, Any]:
-    return {
-        # The step is given the chosen rows, so the share that chose them does not shape its result.
-        "settings": settings.model_dump(exclude={"rare_share"}),
-        "definitions": _definitions(labels),
-        "llm": llm_name,
-        "prompts": _prompts("paraphrase"),
-    }
+class LlmParams(Spec):
+    llm: str
+    """The model's name at the endpoint."""
+    prompts: dict[str, Any]
 
 
-def translate_params(llm_name: str) -> dict[str, Any]:
-    return {"llm": llm_name, "prompts": _prompts("translate")}
+class ZeroShotSettings(Spec):
+    """What the card of a zero-shot member holds."""
+
+    definitions: str
+    llm: str
+    prompts: dict[str, Any]
 
 
-def zero_shot_card(labels: LabelSet, llm_name: str) -> MemberCard:
-    settings: dict[str, Any] = {"definitions": _definitions(labels), "llm": llm_name, "prompts": _prompts("zero_shot")}
-    return MemberCard(kind="llm", labels=tuple(labels.names), settings=settings)
+class ParaphraseParams(LlmParams):
+    definitions: str
+    settings: ParaphraseRequests
+
+
+def paraphrase_params(settings: Paraphrase, labels: LabelSet, llm_name: str) -> ParaphraseParams:
+    return ParaphraseParams(
+        settings=settings, definitions=_definitions(labels), llm=llm_name, prompts=_prompts("paraphrase")
+    )
+
+
+def translate_params(llm_name: str) -> LlmParams:
+    return LlmParams(llm=llm_name, prompts=_prompts("translate"))
+
+
+def zero_shot_settings(labels: LabelSet, llm_name: str) -> ZeroShotSettings:
+    return ZeroShotSettings(definitions=_definitions(labels), llm=llm_name, prompts=_prompts("zero_shot"))
 
 
 def _definitions(labels: LabelSet) -> str:

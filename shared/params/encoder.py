@@ -1,11 +1,13 @@
 """The settings of an encoder's two stages, as a recipe and `--set` give them."""
 
+from operator import not_
 from typing import Literal
 
 from pydantic import Field
 
+from pctl.shared.params.common import Preparation
 from pctl.shared.params.training import Training
-from pctl.shared.records.member import Preparation
+from pctl.shared.spec import Spec
 
 
 class EncoderTraining(Training):
@@ -41,4 +43,18 @@ class Pretrain(EncoderTraining):
     epochs: int = Field(default=0, ge=0, le=1000)
     """0 switches the stage off."""
     mask_share: float = Field(default=0.15, gt=0, lt=1)
-    """The share of each row's tokens that the model has to guess."""
+    """The share of each row's tokens that the model has to predict."""
+
+
+class FinetuneParams(Spec):
+    settings: Finetune
+    seed: int
+    labels: list[str]
+    keeps_head: bool = Field(default=False, exclude_if=not_)
+    """Whether the base is already a classifier for these labels, whose output layer is trained further."""
+
+
+class PretrainParams(Spec):
+    settings: Pretrain
+    seed: int
+    preparation: Preparation

@@ -1,53 +1,65 @@
-"""Which members score together, and what they need to know of the vote."""
+"""The steps that score a shard and vote on it."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from operator import not_
 
+from pydantic import Field
+
+from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.member import Precision
-from pctl.shared.records.model import Model
-from pctl.shared.records.spec import Spec
-
-_MOST_TOGETHER = 8
-"""Members that score together are in memory together."""
+from pctl.shared.params.common import Precision, Reads, Report, RowsReport
+from pctl.shared.spec import Spec
 
 
 class VoteSettings(Spec):
+    """What the members of a group know of their vote. Only `auto` precision needs more than the labels."""
+
     labels: tuple[str, ...]
     weights: tuple[float, ...] = ()
-    """Of the members that score together."""
     thresholds: tuple[float, ...] = ()
-    """Of the labels, and then of any groups. Rows that lie near one are scored exactly.
-
-    A panel that is only part of a vote has none, since it cannot tell which rows those are.
-    """
+    """Of the labels, and then of any groups of labels. Rows that lie near one are scored in fp32."""
     hierarchy: LabelSet | None = None
     """If the model backs off to groups."""
 
 
-class MemberGroup(NamedTuple):
-    places: list[int]
-    """In the model's members."""
-    vote_settings: VoteSettings
+class ScoreParams(Spec):
+    precision: Precision
+    """`auto` only for members that are the whole vote, as only they can tell which rows lie near a threshold."""
+    vote: VoteSettings = Field(validation_alias="stakes", serialization_alias="stakes")
+
+
+class ScoreReport(RowsReport):
+    precision: str
+    """What ran, never `auto`."""
+    seconds: float = 0.0
+    """Without loading and without `seconds_preparing`."""
+    seconds_preparing: float = 0.0
+    """Spent on converting weights to the precision."""
+    rows_in_fp32: int = 0
+    mean_error: float = 0.0
+    """Of the vote against fp32, on the rows that were checked."""
+
+
+class LabelParams(Spec):
+    """For a step that turns a vote into labels."""
+
+    labels: list[str]
+    threshold: float | list[float]
+    """One for all the labels, or one for each."""
+
+
+class VoteParams(LabelParams):
+    weights: list[float]
+    reads: Reads
+    back_off: DecisionRule | None = Field(default=None, exclude_if=not_)
+    """The whole rule, if it also names groups."""
+
+
+class VoteReport(Report):
+    statuses: dict[str, int]
+    labels: dict[str, int]
+    """How many rows have each label, and with back-off each group."""
 
 
 def scores_file(number: int) -> str:
-    """Of the member with that place in its panel."""
+    """The file of the member with that place in its group."""
     return f"scores-{number}.parquet"
-
-
-def member_groups(model: Model, precision: Precision) -> Iterator[MemberGroup]:
-    """Encoders score together, to share their work and see their vote. Any other member scores alone."""
-    encoders = [place for place, member in enumerate(model.members) if member.kind == "encoder"]
-    groups = [encoders[start : start + _MOST_TOGETHER] for start in range(0, len(encoders), _MOST_TOGETHER)]
-    groups += [[place] for place in range(len(model.members)) if place not in encoders]
-    for places in sorted(groups):
-        vote_settings = VoteSettings(labels=tuple(model.labels.names))
-        # Only the choice of an arithmetic looks at the vote. Elsewhere it stays out of the task's key.
-        if precision == "auto" and places[0] in encoders:
-            vote: dict[str, object] = {"weights": tuple(model.members[place].weight for place in places)}
-            if len(groups) == 1:
-                vote["thresholds"] = tuple(model.node_thresholds if model.back_off else model.label_thresholds)
-                vote["hierarchy"] = model.labels if model.back_off else None
-            vote_settings = vote_settings.model_copy(update=vote)
-        yield MemberGroup(places, vote_settings)

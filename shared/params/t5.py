@@ -9,8 +9,9 @@ from pydantic import Field
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import fold
+from pctl.shared.params.common import Preparation
 from pctl.shared.params.training import Training
-from pctl.shared.records.member import Preparation
+from pctl.shared.spec import Spec
 
 NONE = "none"
 """What a T5 writes for a text without labels."""
@@ -89,6 +90,17 @@ class PromptTune(T5Training):
     """Constrained decoding follows each list of labels likelier than this, and estimates the rest of others."""
     max_new_tokens: int = Field(default=20, ge=1, le=512)
     """Where free decoding stops."""
+
+
+class LoraParams(Spec):
+    settings: Lora
+    seed: int
+    labels: list[str]
+
+
+class PromptTuneParams(Spec):
+    settings: PromptTune
+    seed: int
 
 
 def _paper_names() -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from pctl.shared.records.spec import Spec, canonical, digest
+from pctl.shared.spec import Spec, canonical, digest
 
 
 def _relative(name: str) -> str:

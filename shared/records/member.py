@@ -1,29 +1,17 @@
 """What a member's folder says about itself, beside the standard transformers or peft files."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Self
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
-from pctl.shared.records.spec import Spec
+from pctl.shared.params.common import Preparation
+from pctl.shared.spec import Spec
 
 CARD = "pctl.json"
 
-Kind = Literal["encoder", "t5", "llm"]
-Precision = Literal["auto", "bf16", "fp32"]
-Reads = Literal["english", "anything"]
-
-
-class Preparation(Spec):
-    """What is done to a text before it is tokenised, in training and in scoring alike."""
-
-    lowercase: bool = False
-    collapse_whitespace: bool = False
-
-    def prepare(self, text: str) -> str:
-        if self.lowercase:
-            text = text.lower()
-        return " ".join(text.split()) if self.collapse_whitespace else text
+Kind = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
+"""Such as `encoder`. `pctl.scheduler.plans.members` lists the kinds."""
 
 
 class MemberCard(Spec):

@@ -6,8 +6,8 @@ from typing import Any, Self
 from pydantic import ConfigDict, JsonValue
 
 from pctl.shared.records.files import FileName, Stored
-from pctl.shared.records.spec import Spec, canonical, digest
-from pctl.shared.steps import STEPS, Queue
+from pctl.shared.spec import Spec, canonical, digest
+from pctl.shared.steps import STEPS, Queue, Step
 
 
 class Output(Spec):
@@ -38,14 +38,22 @@ class Task(Spec):
     """Tells the task from the others of its step, for people. Like the queue, it is no part of the key."""
 
     @classmethod
-    def of(cls, step: str, params: Mapping[str, Any], inputs: Mapping[str, Source], title: str = "") -> Self:
-        version, queue = STEPS[step]
-        plain = {
-            name: value.model_dump(mode="json") if isinstance(value, Spec) else value for name, value in params.items()
-        }
+    def of[P: Spec](cls, step: Step[P, Any], params: P, inputs: Mapping[str, Source], title: str = "") -> Self:
+        plain = params.model_dump(mode="json")
         sources = {name: source.model_dump() for name, source in inputs.items()}
-        key = digest(canonical([step, version, plain, sources]))[:32]
-        return cls(key=key, step=step, version=version, params=plain, inputs=dict(inputs), queue=queue, title=title)
+        key = digest(canonical([step.name, step.version, plain, sources]))[:32]
+        return cls(
+            key=key,
+            step=step.name,
+            version=step.version,
+            params=plain,
+            inputs=dict(inputs),
+            queue=step.queue,
+            title=title,
+        )
+
+    def params_as[P: Spec](self, step: Step[P, Any]) -> P:
+        return step.params.model_validate(self.params)
 
     @property
     def needs(self) -> set[str]:

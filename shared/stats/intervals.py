@@ -1,7 +1,4 @@
-"""How far a score would move on other rows like these: a seeded percentile bootstrap.
-
-The figures are those of `metrics.score`, as arrays, because each is needed for thousands of resamples.
-"""
+"""How far a score would move on other rows like these: a seeded percentile bootstrap."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,8 +9,9 @@ from numpy.typing import NDArray
 from pctl.shared.datasets.held_out import fingerprint
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.spec import Spec
-from pctl.shared.stats.metrics import f1_of, given_labels
+from pctl.shared.labels.thresholds import given_labels
+from pctl.shared.spec import Spec
+from pctl.shared.stats.metrics import Overall, f1_of, node_scores, overall
 
 RESAMPLES = 2000
 LEVEL = 0.95
@@ -42,16 +40,6 @@ class NodeEstimate(Spec):
     predicted: int
 
 
-class Overall(NamedTuple):
-    """Each has one figure for each tally."""
-
-    hierarchical_f1: NDArray[np.float64]
-    hierarchical_precision: NDArray[np.float64]
-    hierarchical_recall: NDArray[np.float64]
-    micro_f1: NDArray[np.float64]
-    macro_f1: NDArray[np.float64]
-
-
 class Estimates(NamedTuple):
     overall: dict[str, Estimate]
     """By the names of `Overall`."""
@@ -65,7 +53,7 @@ class Bootstrap:
     def __init__(self, gold: Sets, texts: Sequence[str], labels: LabelSet) -> None:
         """Rows with the same text are drawn together, as they are no independent evidence. Empty texts stand alone."""
         self._labels, self._hierarchy = labels, Hierarchy(labels)
-        self._gold = self._marks(gold)
+        self._gold = self._hierarchy.indicators(gold).T
         chance = np.random.default_rng(0)
         numbers: dict[str | int, int] = {}
         by_text = [numbers.setdefault(fingerprint(text) or row, len(numbers)) for row, text in enumerate(texts)]
@@ -76,19 +64,17 @@ class Bootstrap:
 
     def values(self, predicted: Sets) -> dict[str, float]:
         """The overall figures alone, with no resampling."""
-        figures = self._overall(self._tallies(self._marks(predicted), self._weights[:1]))
+        figures = self._overall(self._tallies(self._hierarchy.indicators(predicted).T, self._weights[:1]))
         return {name: float(values[0]) for name, values in figures._asdict().items()}
 
     def estimate(self, predicted: Sets) -> Estimates:
-        tallies = self._tallies(self._marks(predicted), self._weights)
-        f1, (shared, guessed, true) = f1_of(*tallies), tallies[:, 0]
+        tallies = self._tallies(self._hierarchy.indicators(predicted).T, self._weights)
+        f1, counts = f1_of(*tallies), tallies[:, 0]
         nodes = {
             name: NodeEstimate(
-                precision=shared[at] / (guessed[at] or 1),
-                recall=shared[at] / (true[at] or 1),
+                **node_scores(counts[:, at]).model_dump(exclude={"f1"}),
                 f1=_estimate(f1[:, at]),
-                support=int(true[at]),
-                predicted=int(guessed[at]),
+                predicted=int(counts[1, at]),
             )
             for at, name in enumerate(self._hierarchy.nodes)
         }
@@ -100,7 +86,8 @@ class Bootstrap:
 
     def difference(self, predicted: Sets, baseline: Sets) -> dict[str, Estimate]:
         ours, theirs = (
-            self._overall(self._tallies(self._marks(each), self._weights)) for each in (predicted, baseline)
+            self._overall(self._tallies(self._hierarchy.indicators(each).T, self._weights))
+            for each in (predicted, baseline)
         )
         return {name: _estimate(a - b) for name, a, b in zip(Overall._fields, ours, theirs, strict=True)}
 
@@ -109,13 +96,6 @@ class Bootstrap:
         guesses = (self._hierarchy.with_ancestors(given_labels(probabilities, each)).T for each in thresholds)
         figures = [self._overall(self._tallies(guessed, self._weights[:1])) for guessed in guesses]
         return Overall(*np.concatenate(figures, axis=1))
-
-    def _marks(self, sets: Sets) -> NDArray[np.bool_]:
-        """Nodes by rows. A row has its labels' ancestors too."""
-        distinct: dict[frozenset[str], int] = {}
-        rows = [distinct.setdefault(names, len(distinct)) for names in sets]
-        given = np.array([[node in names for node in self._hierarchy.nodes] for names in distinct])
-        return self._hierarchy.with_ancestors(given).T.take(rows, axis=1)
 
     def _tallies(self, guessed: NDArray[np.bool_], weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """The shared, predicted and gold counts, by rows of `weights`, by nodes."""
@@ -127,18 +107,7 @@ class Bootstrap:
         return weights @ np.array(by_unit, np.float64).transpose(0, 2, 1)
 
     def _overall(self, tallies: NDArray[np.float64]) -> Overall:
-        shared, guessed, true = nodes = tallies.sum(axis=2)
-        leaves = tallies[:, :, : len(self._labels.labels)]
-        f1 = f1_of(*leaves)
-        # A resample often misses a rare label. Counting that as an F1 of 0 would drag the whole interval down.
-        f1 = np.where(leaves[1] + leaves[2] > 0, f1, f1[0])
-        return Overall(
-            hierarchical_f1=f1_of(*nodes),
-            hierarchical_precision=shared / np.maximum(guessed, 1),
-            hierarchical_recall=shared / np.maximum(true, 1),
-            micro_f1=f1_of(*leaves.sum(axis=2)),
-            macro_f1=f1.mean(axis=1),
-        )
+        return overall(tallies, self._hierarchy.leaves)
 
 
 def _estimate(values: NDArray[np.float64]) -> Estimate:

@@ -1,79 +1,74 @@
-"""From probabilities to labels, and from labels to the official figures."""
+"""The official figures. All come from tallies: the shared, predicted and gold counts of each label and group."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence, Set
-from itertools import compress
-from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pctl.shared.errors import InputError
+from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.spec import Spec
+from pctl.shared.params.evaluation import LabelScores, Scores
 
-DECIMALS = 6
-
-
-class LabelScores(Spec):
-    precision: float
-    recall: float
-    f1: float
-    support: int
+Floats = NDArray[np.float64]
 
 
-class Scores(Spec):
-    hierarchical_f1: float
-    hierarchical_precision: float
-    hierarchical_recall: float
-    micro_f1: float
-    macro_f1: float
-    """The mean over all labels. One that is neither given nor predicted counts as 0."""
-    per_label: dict[str, LabelScores]
+class Overall(NamedTuple):
+    """Each has one figure for each sample of the rows."""
+
+    hierarchical_f1: Floats
+    hierarchical_precision: Floats
+    hierarchical_recall: Floats
+    micro_f1: Floats
+    macro_f1: Floats
 
 
-def reported(probabilities: ArrayLike) -> NDArray[np.float64]:
-    """Probabilities as users see them."""
-    return np.asarray(probabilities, np.float64).round(DECIMALS)
+def f1_of(shared: Floats, predicted: Floats, gold: ArrayLike) -> Floats:
+    """For whole arrays of counts."""
+    return np.asarray(2 * shared / np.maximum(predicted + np.asarray(gold), 1))
 
 
-def given_labels(probabilities: ArrayLike, threshold: ArrayLike) -> NDArray[np.bool_]:
-    """A label is given from the threshold up, and never for NaN. There may be a threshold for each label.
+def overall(tallies: Floats, labels: int) -> Overall:
+    """`tallies` is 3 by samples by nodes, of which the first `labels` are no groups. Sample 0 is all the rows."""
+    shared, predicted, gold = nodes = tallies.sum(axis=2)
+    leaves = tallies[:, :, :labels]
+    f1 = f1_of(*leaves)
+    # A resample often misses a rare label. Counting that as an F1 of 0 would drag the whole interval down.
+    f1 = np.where(leaves[1] + leaves[2] > 0, f1, f1[0])
+    return Overall(
+        hierarchical_f1=f1_of(*nodes),
+        hierarchical_precision=shared / np.maximum(predicted, 1),
+        hierarchical_recall=shared / np.maximum(gold, 1),
+        micro_f1=f1_of(*leaves.sum(axis=2)),
+        macro_f1=f1.mean(axis=1),
+    )
 
-    The reported figure decides, so that a printed 0.35 has its label at 0.35, though as a float32 it lies below.
-    """
-    return reported(probabilities) >= np.asarray(threshold)
 
-
-def label_sets(probabilities: ArrayLike, names: Sequence[str], threshold: ArrayLike) -> list[frozenset[str]]:
-    """`probabilities` has a row for each text and a column for each of `names`."""
-    return [frozenset(compress(names, row)) for row in given_labels(probabilities, threshold).tolist()]
+def node_scores(tally: Floats) -> LabelScores:
+    shared, predicted, gold = tally
+    return LabelScores(
+        precision=shared / (predicted or 1), recall=shared / (gold or 1), f1=float(f1_of(*tally)), support=int(gold)
+    )
 
 
 def score(predicted: Sequence[Set[str]], gold: Sequence[Set[str]], labels: LabelSet) -> Scores:
     """A group among the predictions counts towards the hierarchical figures only."""
-    lineage = {name: labels.with_ancestors([name]) for name in (*labels.labels, *labels.groups)}
-    nodes, leaves = [0, 0, 0], (Counter[str](), Counter[str](), Counter[str]())
-    for guess, truth in zip(predicted, gold, strict=True):
-        guessed, true = (set[str]().union(*(lineage[name] for name in names)) for names in (guess, truth))
-        for at, names in enumerate((guessed & true, guessed, true)):
-            nodes[at] += len(names)
-            leaves[at].update(names & labels.labels.keys())
-    hierarchical = _figures(*nodes)
-    per_label = {name: _figures(*(counts[name] for counts in leaves)) for name in labels.labels}
+    given, true = map(Hierarchy(labels).indicators, (predicted, gold))
+    tallies = np.sum([given & true, given, true], axis=1, dtype=np.float64)
+    figures = overall(tallies[:, None], len(labels.labels))
     return Scores(
-        hierarchical_f1=hierarchical.f1,
-        hierarchical_precision=hierarchical.precision,
-        hierarchical_recall=hierarchical.recall,
-        micro_f1=_figures(*(counts.total() for counts in leaves)).f1,
-        macro_f1=fmean(figures.f1 for figures in per_label.values()),
-        per_label=per_label,
+        **{name: values[0] for name, values in figures._asdict().items()},
+        per_label={name: node_scores(tallies[:, at]) for at, name in enumerate(labels.labels)},
     )
 
 
-def f1_of(shared: NDArray[np.float64], predicted: NDArray[np.float64], gold: ArrayLike) -> NDArray[np.float64]:
-    """For whole arrays of counts."""
-    return np.asarray(2 * shared / np.maximum(predicted + np.asarray(gold), 1))
+def commonest_labels(supports: Sequence[int], rows: int) -> tuple[int, float]:
+    """How many of the commonest labels are best given to every row, and the micro F1 of doing so."""
+    shared = np.cumsum(sorted(supports, reverse=True), dtype=np.float64)
+    f1 = f1_of(shared, rows * np.arange(1.0, len(shared) + 1), shared[-1])
+    return int(f1.argmax()) + 1, float(f1.max())
 
 
 def pair_by_id(
@@ -98,15 +93,6 @@ def pair_by_id(
         problems = [f"{kind}: {_some(ids)}" for kind, ids in (("Missing", missing), ("Extra", extra)) if ids]
         raise InputError(f"{predicted_name} must have exactly the ids of {gold_name}. {'. '.join(problems)}.")
     return guesses, truths
-
-
-def _figures(shared: int, predicted: int, gold: int) -> LabelScores:
-    return LabelScores(
-        precision=shared / (predicted or 1),
-        recall=shared / (gold or 1),
-        f1=2 * shared / (predicted + gold or 1),
-        support=gold,
-    )
 
 
 def _some(ids: list[str]) -> str:

@@ -1,6 +1,6 @@
 """Finding thresholds, and judging rows by thresholds that were not found on them."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from pctl.shared.labels.decision_rule import DecisionRule, Tuning
 from pctl.shared.labels.hierarchy import Hierarchy
-from pctl.shared.stats.metrics import f1_of, reported
+from pctl.shared.labels.thresholds import reported
+from pctl.shared.params.evaluation import EvaluateParams, TuneReport
+from pctl.shared.stats.metrics import Floats, f1_of
 
-Floats = NDArray[np.float64]
 Marks = NDArray[np.bool_]
 
 _CANDIDATES = tuple(step / 100 for step in range(2, 96))
@@ -45,14 +46,14 @@ class Evaluator:
     folds: NDArray[np.int64]
 
     @classmethod
-    def of(cls, params: Mapping[str, Any], rows: pa.Table, tuned_elsewhere: Mapping[str, Any]) -> Self:
+    def of(cls, params: EvaluateParams, rows: pa.Table, tuned_elsewhere: TuneReport | None) -> Self:
         """From an `evaluate` task's parameters, its gold rows, and what a `tune` task found for it."""
-        rule = {name: value for name, value in params.items() if name in DecisionRule.model_fields}
+        rule = DecisionRule(**params.rule_fields)
         return cls(
-            DecisionRule.model_validate({**rule, **tuned_elsewhere}),
-            Tuning.model_validate(params.get("tuning", {})),
+            tuned_elsewhere.applied_to(rule) if tuned_elsewhere else rule,
+            params.tuning or Tuning(),
             list(map(frozenset, rows["labels"].to_pylist())),
-            np.array(rows["fold"] if "folds" in params else np.zeros(rows.num_rows), np.int64),
+            np.array(rows["fold"] if params.folds else np.zeros(rows.num_rows), np.int64),
         )
 
     def rules(self, probabilities: NDArray[np.float32]) -> list[DecisionRule]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pctl.shared.language import not_english
-from pctl.shared.records.member import Reads
+from pctl.shared.params.common import Reads
 from pctl.shared.tables.schemas import NOT_ENGLISH, OK
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ConfigDict
 
 from pctl.shared.errors import InputError
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 from pctl.shared.store.base import FOLDERS, Entry, Store
 from pctl.shared.store.folder import FolderStore
 lazy from pctl.shared.store.s3 import S3Store

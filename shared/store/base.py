@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from pctl.shared.errors import DamagedError, InputError
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 _KEY = re.compile(r"\w[\w.@-]*(/\w[\w.@-]*)*", re.ASCII)
 

@@ -13,8 +13,8 @@ from pctl.shared.errors import InputError, StepError
 from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.spec import Spec
-from pctl.shared.stats.metrics import reported
+from pctl.shared.labels.thresholds import reported
+from pctl.shared.spec import Spec
 from pctl.shared.tables.columns import name_key
 from pctl.shared.tables.dumps import KEPT_PREFIX
 from pctl.shared.tables.label_cells import Vocabulary

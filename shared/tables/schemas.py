@@ -12,6 +12,7 @@ EMPTY = "empty"
 DAMAGED = "damaged"
 NOT_ENGLISH = "not_english"
 LLM_FAILED = "llm_failed"
+LEFT_OUT = "left_out"
 
 PSEUDO_LABELS = "pseudo-labels"
 

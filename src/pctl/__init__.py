@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pctl.shared.records.member import Precision
+    from pctl.shared.params.common import Precision
     from pctl.worker.predictor import Predictor
 
 

@@ -60,7 +60,7 @@ def _products(device, rows, inner, columns):
     from pctl.worker.models.hardware import Hardware
 
     inputs, weight = torch.randn(rows, inner, device=device), torch.randn(columns, inner, device=device)
-    onednn = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+    onednn = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
     for name, dtype in {"fp32": torch.float32, "bf16": torch.bfloat16}.items():
         yield name, partial(torch.mm, inputs.to(dtype), weight.to(dtype).T)
         if onednn and name in ("fp32", Hardware.choose("auto").precision):

@@ -13,11 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import pctl
-from pctl.shared.params.scoring import VoteSettings, scores_file
+from pctl.shared import machine
+from pctl.shared.params.scoring import ScoreParams, VoteSettings, scores_file
 from pctl.shared.tables.schemas import OK, SHARD, TRAINING
 from pctl.worker.work import Pretrained, Work
 from tests.benchmarks.clock import Lap, timed, warm_up_texts
 from tests.benchmarks.matrix import layer_operations
+from tests.steps import work_for
 
 SEED = 42
 
@@ -32,12 +34,14 @@ class Operations(NamedTuple):
 
 def train(step, base, rows, labels, settings, out):
     """The seconds from loading to saving, and the training loop's lap."""
-    run, looks = import_module(f"pctl.worker.steps.{step}").run, []
+    module, looks = import_module(f"pctl.worker.steps.{step}"), []
+    machine.keep_freed_memory()  # As a worker does.
     out.mkdir()
     table = pa.Table.from_pylist([row | {"unknown": []} for row in rows], schema=TRAINING)
     pq.write_table(table, file := out.with_suffix(".parquet"))
-    work = Work(
-        params={"settings": settings, "seed": SEED, "labels": labels, "preparation": {}},
+    work = work_for(
+        module,
+        {"settings": settings, "seed": SEED} | ({"preparation": {}} if step == "pretrain" else {"labels": labels}),
         inputs={"rows": file},
         out=out,
         base=Pretrained(location=str(base)),
@@ -45,14 +49,17 @@ def train(step, base, rows, labels, settings, out):
         progress=lambda *_, loss: looks.append(time.perf_counter()),
     )
     began = time.perf_counter()
-    return timed(run, work)[0], Lap(began, looks[0], looks[-1])
+    return timed(module.run, work)[0], Lap(began, looks[0], looks[-1])
 
 
 def score(member, texts, labels, shard_rows=10_000):
     """The `score` step, from shards to files: its lap, the probabilities, and its reports."""
     from pctl.worker.steps.score import run
 
-    params = {"precision": "auto", "stakes": VoteSettings(labels=labels, weights=[1], thresholds=[0.25] * len(labels))}
+    machine.keep_freed_memory()
+    params = ScoreParams(
+        precision="auto", vote=VoteSettings(labels=labels, weights=[1], thresholds=[0.25] * len(labels))
+    )
     shards = [warm_up_texts(texts), *(texts[start : start + shard_rows] for start in range(0, len(texts), shard_rows))]
     with tempfile.TemporaryDirectory() as scratch:
         works = []
@@ -64,7 +71,7 @@ def score(member, texts, labels, shard_rows=10_000):
         began = time.perf_counter()
         run(works[0])
         warm = time.perf_counter()
-        reports = list(map(run, works[1:]))
+        reports = [run(work).model_dump() for work in works[1:]]
         lap = Lap(began, warm, time.perf_counter())
         table = pa.concat_tables(pq.read_table(work.out / scores_file(0)) for work in works[1:])
     return lap, np.column_stack([column.to_numpy() for column in table.columns]), reports
@@ -81,7 +88,7 @@ def predict(environment, model, precision, texts, labels):
     def noting(group, *arguments):
         scored = unwatched(group, *arguments)
         member_groups.append(group)
-        reports.append(scored.report | {"rows": len(texts)})
+        reports.append(scored.report.model_dump())
         return scored
 
     with mock.patch.object(Encoders, "score", noting):

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pctl.shared.labels.thresholds import given_labels
 from pctl.shared.records.member import MemberCard
-from pctl.shared.stats.metrics import given_labels
 from tests.benchmarks import corpus, ours
 from tests.benchmarks.harness import as_installed, command, contend, each, exported, fresh, print_table, reports
 from tests.benchmarks.peers import batching, runtimes

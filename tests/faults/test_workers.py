@@ -154,7 +154,7 @@ def test_a_wrong_clock_neither_steals_a_task_nor_loses_one(cluster, llm, seconds
 
 
 def test_a_worker_of_another_version_leaves_alone_what_it_cannot_run_faithfully(cluster):
-    patch = "from pctl.shared.steps import STEPS, Step\nSTEPS['vote'] = Step(STEPS['vote'].version + 1, 'cpu')\n"
+    patch = "from pctl.shared.steps import VOTE\nvars(VOTE)['version'] += 1\n"
     (cluster.folder / "sitecustomize.py").write_text(patch)
     cluster.start("worker", PYTHONPATH=str(cluster.folder))
     job = score(cluster, rows := dump(4))

@@ -11,8 +11,8 @@ from transformers import AutoTokenizer, T5ForConditionalGeneration
 
 from pctl.shared.params.t5 import Lora
 from pctl.worker.models.encoder.forward import classify, predict_masked
-from pctl.worker.models.encoder.kernels import tune_for_training
 from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.kernels import tune_for_training
 from pctl.worker.models.loading import masked_language_model, new_classifier
 from pctl.worker.models.t5.adapters import new_lora
 from pctl.worker.models.t5.base import load_base
@@ -36,10 +36,10 @@ def distance(found, expected):
     return ((found.cpu() - expected).norm() / expected.norm()).item()
 
 
-def assert_faithful(members, precision):
+def assert_within_tolerance(members, precision):
     by_member, report = score(members, TEXTS)
     found, expected = np.mean(by_member, 0), np.mean([plain_scores(member, TEXTS) for member in members], 0)
-    assert report["precision"] == precision
+    assert report.precision == precision
     assert np.abs(found - expected).mean() < (0.003 if precision == "bf16" else 1e-5)
     assert ((found >= 0.35) == (expected >= 0.35)).all(1).mean() >= 0.99
 
@@ -63,22 +63,22 @@ def test_an_encoders_training_pass_gives_the_plain_outputs_and_gradients(base, t
     assert distance(gradients(found.sin().mean(), tuned), gradients(expected.sin().mean(), model)) < 0.03
 
 
-def test_a_pretrained_and_fine_tuned_vote_is_faithful(base):
+def test_a_pretrained_and_fine_tuned_vote_is_within_tolerance(base):
     pretrained, first = fit(pretrain, base, **BRIEF)
     members, reports = zip(*(fit(finetune, pretrained, seed=seed, **BRIEF) for seed in (1, 2)), strict=True)
     for report in (first, *reports):
-        assert report["precision"] == AUTO.precision
-        assert report["loss"][-1] < report["loss"][0]
-    assert_faithful(members, AUTO.precision)
+        assert report.precision == AUTO.precision
+        assert report.loss[-1] < report.loss[0]
+    assert_within_tolerance(members, AUTO.precision)
 
 
 def test_an_older_card_without_bf16_or_fused_attention_gets_fp32(base, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
     with sdpa_kernel(SDPBackend.MATH):
         member, report = fit(finetune, base, **BRIEF)
-        assert report["precision"] == "fp32"
-        assert_faithful([member], "fp32")
+        assert report.precision == "fp32"
+        assert_within_tolerance([member], "fp32")
 
 
 def test_a_t5_in_8_bits_has_the_loss_and_gradient_of_plain_peft(t5):

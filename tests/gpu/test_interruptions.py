@@ -10,8 +10,9 @@ import torch
 
 from pctl.worker.models.training import CHECKPOINT
 from pctl.worker.steps import finetune, lora, pretrain, prompt_tune
-from pctl.worker.work import Pretrained, Work
+from pctl.worker.work import Pretrained
 from tests.loaded import Loaded
+from tests.steps import run_step
 from tests.tiny import KEYWORDS, keyword_rows, tiny_encoder, training_file
 
 TEXTS = [row["text"] for row in keyword_rows(60, seed=1)]
@@ -31,10 +32,13 @@ def stage(request, tmp_path, t5, t5_member):
     step, family = STAGES[request.param]
     base = Pretrained(location=str(tiny_encoder(tmp_path / "base", family) if family else t5))
     settings = {"epochs": 3, "batch_size": 16, "learning_rate": 0.1 if step is prompt_tune else 5e-3}
-    params = {"settings": settings, "seed": 1, "labels": list(KEYWORDS), "preparation": {}}
+    params = {
+        "settings": settings,
+        "seed": 1,
+    } | {pretrain: {"preparation": {}}, prompt_tune: {}}.get(step, {"labels": list(KEYWORDS)})
     inputs = {"rows": training_file(tmp_path / "rows", keyword_rows(32)), "lora": t5_member}
-    return lambda **more: step.run(
-        Work(params=params, inputs=inputs, out=Path(tempfile.mkdtemp(dir=tmp_path)), base=base, **more)
+    return lambda **more: run_step(
+        step, params, inputs=inputs, out=Path(tempfile.mkdtemp(dir=tmp_path)), base=base, **more
     )
 
 
@@ -58,20 +62,20 @@ def test_a_resumed_run_goes_on_as_an_unbroken_one(stage, tmp_path):
         checkpoint_seconds=0, save_checkpoint=lambda path: kept.append(path.replace(tmp_path / str(len(kept))))
     )
     resumed = stage(checkpoints={CHECKPOINT: kept[2]})
-    assert resumed["resumed_at"] == 3
-    assert resumed["loss"] == pytest.approx(unbroken["loss"], rel=0.01)
+    assert resumed.resumed_at == 3
+    assert resumed.loss == pytest.approx(unbroken.loss, rel=0.01)
 
 
 def test_training_goes_on_in_smaller_parts_when_memory_runs_out(stage):
     with room_for(100):
         report = stage()
-    assert (report["micro_batch"] < 16, report["steps"]) == (True, 6)
-    assert np.isfinite(report["loss"]).all()
+    assert (report.micro_batch < 16, report.steps) == (True, 6)
+    assert np.isfinite(report.loss).all()
 
 
 def test_scoring_goes_on_in_smaller_batches_when_memory_runs_out(t5_member, t5, tiny_base, rows, tmp_path):
     params = {"settings": {"epochs": 1}, "seed": 1, "labels": list(KEYWORDS)}
-    finetune.run(Work(params=params, inputs={"rows": rows}, out=tmp_path, base=Pretrained(location=str(tiny_base))))
+    run_step(finetune, params, inputs={"rows": rows}, out=tmp_path, base=Pretrained(location=str(tiny_base)))
     for member in (tmp_path, t5_member):
         loaded = Loaded(member, base=Pretrained(location=str(t5)), precision="fp32")
         expected = loaded.score(TEXTS)

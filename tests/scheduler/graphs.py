@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 from pctl.scheduler import jobs, task_results
 from pctl.scheduler.journal import Mark
+from pctl.shared import steps
+from pctl.shared.params.evaluation import JoinFoldsParams
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job
 from pctl.shared.records.tasks import Output, Result, Task
@@ -17,7 +19,11 @@ def submit(store, needs, job_id="job", **goals):
     tasks = []
     for number, earlier in enumerate(needs):
         tasks.append(
-            Task.of("gather", {"number": number}, {str(place): Output(task=tasks[place].key) for place in earlier})
+            Task.of(
+                steps.JOIN_FOLDS,
+                JoinFoldsParams(files=[str(number)]),
+                {str(place): Output(task=tasks[place].key) for place in earlier},
+            )
         )
     job = Job(id=job_id, kind="augment", title="", submitted=datetime.now(UTC), tasks=tasks, **goals)
     return jobs.submit(store, SETTINGS, job)

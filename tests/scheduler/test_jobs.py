@@ -1,5 +1,6 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,7 +8,9 @@ from hypothesis import strategies as st
 from pctl.scheduler import gc, jobs, task_results
 from pctl.scheduler.journal import Journal, Mark
 from pctl.scheduler.registry import models
+from pctl.shared import steps
 from pctl.shared.labels.label_set import persuasion_labels
+from pctl.shared.params.augment import LlmParams
 from pctl.shared.records.files import Stored
 from pctl.shared.records.model import Member, Model
 from pctl.shared.records.tasks import Task
@@ -21,11 +24,13 @@ def model_of(files, **fields):
 
 
 def test_a_key_covers_what_shapes_the_result_and_nothing_else():
-    def key(step="score", params=(("a", 1), ("b", 2)), content="x", title=""):
-        return Task.of(step, dict(params), {"rows": Stored(owner="o", files={"f": content})}, title).key
+    def key(step=steps.TRANSLATE, prompts=(("a", 1), ("b", 2)), content="x", title=""):
+        params = LlmParams(llm="chat", prompts=dict(prompts))
+        return Task.of(step, params, {"rows": Stored(owner="o", files={"f": content})}, title).key
 
-    assert key() == key(title="other") == key(params=(("b", 2), ("a", 1)))
-    assert len({key(), key(step="vote"), key(params=(("a", 2), ("b", 2))), key(content="y")}) == 4
+    assert key() == key(title="other") == key(prompts=(("b", 2), ("a", 1)))
+    others = replace(steps.TRANSLATE, name="other"), replace(steps.TRANSLATE, version=99)
+    assert len({key(), *map(key, others), key(prompts=(("a", 2), ("b", 2))), key(content="y")}) == 5
 
 
 @settings(max_examples=25)

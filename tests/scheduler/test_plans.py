@@ -114,7 +114,7 @@ def test_pseudo_labelling_the_dev_texts_is_explicit_and_marked(plan, store):
     job = plan("pseudo_labels.evaluation_texts=true")
     assert texts(store, job, "pseudo_labels") == {row["text"] for row in DEV}
     assert job.model.leaky
-    assert LEAK_NOTE in job.notes
+    assert LEAK_NOTE in job.all_notes
 
 
 def test_prompt_tuning_gets_a_fifteenth_that_lora_does_not_see_and_reuses_lora(plan, store, tmp_path):

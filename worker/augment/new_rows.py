@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pctl.shared.records.spec import canonical, digest
+from pctl.shared.spec import canonical, digest
 from pctl.shared.tables.schemas import ROWS_FILE, TRAINING
 
 Row = Mapping[str, Any]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from pctl.worker.models.hardware import is_out_of_memory
+from pctl.worker.models.hardware import within_memory
 from pctl.worker.models.tokens import Row
 
 _BATCH_TOKENS = {"cpu": 512, "cuda": 16384}
@@ -31,14 +31,14 @@ class Batches:
         """
         order = np.argsort([-len(row) for row in rows], kind="stable")
         ordered = [rows[number] for number in order]
-        while True:
-            try:
-                found = self._run(function, ordered, done)
-                return [found[place] for place in order.argsort()]
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error) or self._tokens <= len(ordered[0]):
-                    raise
-                self._tokens //= 2
+
+        def halve() -> bool:
+            was = self._tokens
+            self._tokens //= 2
+            return was > len(ordered[0])
+
+        found = within_memory(lambda: self._run(function, ordered, done), halve)
+        return [found[place] for place in order.argsort()]
 
     def _run(self, function: Function, rows: list[Row], done: Callable[[float], None]) -> list[torch.Tensor]:
         batches, found = list(_batches(rows, self._tokens)), list[torch.Tensor]()

@@ -1,13 +1,13 @@
 """Where a model runs, and in which precision."""
 
-import ctypes
-import platform
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
 
 import torch
 
-from pctl.shared.records.member import Precision
+from pctl.shared.errors import StepError
+from pctl.shared.params.common import Precision
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Hardware:
         if torch.cuda.is_available():
             bf16 = asked != "fp32" and torch.cuda.is_bf16_supported(including_emulation=False)
             return cls(torch.device("cuda"), "bf16" if bf16 else "fp32")
-        bf16 = asked == "bf16" or (asked == "auto" and torch.cpu._is_avx512_bf16_supported())
+        bf16 = asked == "bf16" or (asked == "auto" and cpu_has("avx512_bf16"))
         return cls(torch.device("cpu"), "bf16" if bf16 else "fp32")
 
     @property
@@ -31,6 +31,10 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         """Inside it, matrix products run in this precision. Weights stay as they are."""
         return torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=self.precision == "bf16")
+
+
+def cpu_has(instructions: str) -> bool:
+    return bool(torch.cpu.get_capabilities().get(instructions))
 
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -44,10 +48,14 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing tensors' memory back to the system, only to fault it in again for the next batch."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_threshold, 2**25)
+def within_memory[T](attempt: Callable[[], T], halve: Callable[[], bool]) -> T:
+    """Call `attempt` until it fits in memory. `halve` makes its batch smaller, or says that it cannot."""
+    while True:
+        try:
+            return attempt()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        # Out here the traceback is gone, and with it the tensors that it held.
+        if not halve():
+            raise StepError("One row does not fit in memory. Lower max_tokens, or use a smaller base model.")

@@ -1,10 +1,11 @@
-"""Scoring in a fast arithmetic, held to the labels that fp32 would give.
+"""Scoring in a lower precision, held to the labels that fp32 would give.
 
-Faithful means that at least 99% of the rows get exactly the fp32 vote's labels, and that a probability is off by at
-most 0.003 on average. A sample of the rows at hand is scored both ways, and an arithmetic that strays is not used. Then
+The tolerance is that at least 99% of the rows get exactly the fp32 vote's labels, and that a probability is off by at
+most 0.003 on average. A sample of the rows at hand is scored both ways, and a precision that strays is not used. Then
 the rows that lie so near a threshold that its errors could carry them across are scored again in fp32.
 """
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.params.scoring import VoteSettings
+from pctl.shared.stats.voting import soft_vote
 
 ComputePrecision = Literal["int8", "bf16", "fp32"]
 MemberProbabilities = NDArray[np.float32]
@@ -23,11 +25,13 @@ Score = Callable[[NDArray[np.int64], ComputePrecision], MemberProbabilities]
 
 _SAMPLE = 24
 _FEW = 96
-"""Rows. Up to here, checking a fast arithmetic costs more than it saves."""
+"""Rows. Up to here, checking a lower precision costs more than it saves."""
 _MEAN_ERROR = 0.002
 """The limit for the sample, with room for its being small."""
 _WRONG_SHARE = 0.006
 """The most rows that may be expected to have other labels than in fp32."""
+
+log = logging.getLogger(__name__)
 
 
 class Texts(NamedTuple):
@@ -45,9 +49,7 @@ class Outcome(NamedTuple):
     """Of the vote, on the sample."""
 
 
-def score_within_tolerance(
-    score: Score, texts: Texts, fast: Sequence[ComputePrecision], vote_settings: VoteSettings
-) -> Outcome:
+def score_within_tolerance(score: Score, texts: Texts, fast: Sequence[ComputePrecision], vote: VoteSettings) -> Outcome:
     """In the first of `fast` that passes."""
     repeats = texts.repeats
     everything = np.arange(len(repeats))
@@ -57,36 +59,40 @@ def score_within_tolerance(
     exact, rest = score(sample, "fp32"), np.setdiff1d(everything, sample)
     by_member = np.empty((len(exact), len(repeats), exact.shape[2]), np.float32)
     for precision in fast:
-        by_member[:, sample] = score(sample, precision)
-        error = float(np.abs(_vote(by_member[:, sample], vote_settings) - _vote(exact, vote_settings)).mean())
-        if error <= _MEAN_ERROR:
+        try:
+            by_member[:, sample] = score(sample, precision)
+            error = float(np.abs(_vote(by_member[:, sample], vote) - _vote(exact, vote)).mean())
+            if not error <= _MEAN_ERROR:  # NaN fails too.
+                log.warning("%s is off by %.4f on average, so the next precision is tried.", precision, error)
+                continue
             by_member[:, rest] = score(rest, precision)
-            return Outcome(by_member, precision, _settle(score, by_member, sample, exact, texts, vote_settings), error)
+        except RuntimeError as failure:
+            log.warning("%s failed (%s), so the next precision is tried.", precision, str(failure).partition("\n")[0])
+            continue
+        in_fp32 = _rescore_doubtful_rows(score, by_member, sample, exact, texts, vote)
+        return Outcome(by_member, precision, in_fp32, error)
     by_member[:, sample], by_member[:, rest] = exact, score(rest, "fp32")
     return Outcome(by_member, "fp32", len(repeats), 0.0)
 
 
-def _settle(
+def _rescore_doubtful_rows(
     score: Score,
     by_member: MemberProbabilities,
     rows: NDArray[np.int64],
     exact: MemberProbabilities,
     texts: Texts,
-    vote_settings: VoteSettings,
+    vote: VoteSettings,
 ) -> int:
-    """Put exact scores into `ballots`, starting with those of `rows`, until few labels are in doubt. Says how many.
+    """Put exact scores into `by_member`, starting with those of `rows`, until few labels are in doubt. Says how many.
 
     Each row scored again also shows how large errors are near a threshold, so no shape is assumed for them.
     """
-    if not vote_settings.thresholds:
-        by_member[:, rows] = exact
-        return len(rows)
-    rough = _margins(by_member, vote_settings)
+    rough = _margins(by_member, vote)
     nearest, distances = np.abs(rough).argmin(1), np.abs(rough)
     errors, is_exact, allowed = np.empty(0), np.zeros(len(rough), bool), _tolerated_rows(int(texts.repeats.sum()))
     while True:
         by_member[:, rows], is_exact[rows] = exact, True
-        moved = np.abs(_margins(exact, vote_settings) - rough[rows])
+        moved = np.abs(_margins(exact, vote) - rough[rows])
         errors = np.sort(np.append(errors, np.nan_to_num(moved[np.arange(len(rows)), nearest[rows]], nan=np.inf)))
         # Half of the errors that are large enough point towards the threshold. The next may be the largest yet.
         larger = len(errors) - np.searchsorted(errors, distances) + (distances < 2 * errors[-1])
@@ -105,18 +111,18 @@ def _tolerated_rows(rows: int) -> float:
     return min(_WRONG_SHARE * rows, (math.sqrt(2.25 + rows / 100) - 1.5) ** 2)
 
 
-def _vote(by_member: MemberProbabilities, vote_settings: VoteSettings) -> NDArray[np.float64]:
-    """Unlike in `soft_vote`, a member's NaN spoils its row, which sends it to fp32."""
-    vote: NDArray[np.float64] = np.average(by_member, axis=0, weights=vote_settings.weights)
-    return vote
+def _vote(by_member: MemberProbabilities, vote: VoteSettings) -> NDArray[np.float64]:
+    """Here one member's NaN spoils its row, which sends the row to fp32."""
+    mean = soft_vote(list(by_member), vote.weights).astype(np.float64)
+    return np.where(np.isnan(by_member).any(axis=0), np.nan, mean)
 
 
-def _margins(by_member: MemberProbabilities, vote_settings: VoteSettings) -> NDArray[np.float64]:
+def _margins(by_member: MemberProbabilities, vote: VoteSettings) -> NDArray[np.float64]:
     """Rows by thresholds: how far above each the vote lies, in log-odds."""
-    vote = _vote(by_member, vote_settings)
-    if vote_settings.hierarchy:
-        vote = np.hstack([vote, Hierarchy(vote_settings.hierarchy).group_probabilities(vote)])
-    return _log_odds(vote) - _log_odds(np.array(vote_settings.thresholds))
+    mean = _vote(by_member, vote)
+    if vote.hierarchy:
+        mean = np.hstack([mean, Hierarchy(vote.hierarchy).group_probabilities(mean)])
+    return _log_odds(mean) - _log_odds(np.array(vote.thresholds))
 
 
 def _log_odds(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -12,16 +12,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
 from pctl.shared.errors import StepError
-from pctl.shared.params.training import Training
-from pctl.worker.models.hardware import Hardware, is_out_of_memory, keep_freed_memory
-from pctl.worker.models.members import release_member
-from pctl.worker.work import Report, Work
+from pctl.shared.params.training import Training, TrainingReport
+from pctl.worker.models.hardware import Hardware, within_memory
+from pctl.worker.work import Work
 
 CHECKPOINT = "checkpoint.safetensors"
 LOOK_SECONDS = 1.0
@@ -45,15 +45,15 @@ class Objective:
     """The multiple of the learning rate at which a weight learns, where it is not 1."""
 
 
-def train(model: torch.nn.Module, objective: Objective, settings: Training, *, seed: int, work: Work) -> Report:
+def train(
+    model: torch.nn.Module, objective: Objective, settings: Training, *, seed: int, work: Work[Any]
+) -> TrainingReport:
     """Train, in place, the parameters that require a gradient, and leave the model in evaluation mode.
 
     They must be fp32, and on the device of `Hardware.choose(settings.precision)`.
     """
     if not objective.terms:
         raise StepError("There are no rows to train on.")
-    release_member()
-    keep_freed_memory()
     started = time.monotonic()
     run = _Run(model, objective, settings, seed)
     if CHECKPOINT in work.checkpoints:
@@ -62,16 +62,16 @@ def train(model: torch.nn.Module, objective: Objective, settings: Training, *, s
     model.train()
     _finish(run, work)
     model.eval()
-    return {
-        "loss": [round(loss, 6) for loss in run.losses.view(settings.epochs, -1).mean(1).tolist()],
-        "rows": len(objective.terms),
-        "steps": run.steps,
-        "tokens": sum(objective.tokens) * settings.epochs,
-        "seconds": round(time.monotonic() - started, 3),
-        "precision": run.hardware.precision,
-        "micro_batch": run.micro_batch,
-        "resumed_at": resumed_at,
-    }
+    return TrainingReport(
+        loss=[round(loss, 6) for loss in run.losses.view(settings.epochs, -1).mean(1).tolist()],
+        rows=len(objective.terms),
+        steps=run.steps,
+        tokens=sum(objective.tokens) * settings.epochs,
+        seconds=round(time.monotonic() - started, 3),
+        precision=run.hardware.precision,
+        micro_batch=run.micro_batch,
+        resumed_at=resumed_at,
+    )
 
 
 def learning_rates(settings: Training, rows: int) -> list[float]:
@@ -84,7 +84,7 @@ def learning_rates(settings: Training, rows: int) -> list[float]:
     return [settings.learning_rate * share for share in shares]
 
 
-def _finish(run: "_Run", work: Work) -> None:
+def _finish(run: "_Run", work: Work[Any]) -> None:
     looked, saved = -math.inf, time.monotonic()
     for rows in run.batches():
         run.update(rows)
@@ -132,7 +132,7 @@ class _Run:
             done = 0
 
     def update(self, rows: list[int]) -> None:
-        loss = self._gradient_within_memory(rows)
+        loss = within_memory(lambda: self._gradient(rows), self._halve_micro_batch)
         norm = torch.nn.utils.get_total_norm([w.grad for w in self.weights.values() if w.grad is not None])
         if self.settings.max_grad_norm:
             # The fused kernel divides gradients by this as it reads them, which saves a pass over all of them.
@@ -145,19 +145,13 @@ class _Run:
         self.losses[self.step] = loss + 0 * norm
         self.step += 1
 
-    def _gradient_within_memory(self, rows: list[int]) -> torch.Tensor:
-        while True:
-            try:
-                return self._gradient(rows)
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-            # Out here the traceback is gone, and with it the tensors that it held.
-            self.optimizer.zero_grad()
-            if self.micro_batch == 1:
-                raise StepError("One row does not fit in memory. Lower max_tokens, or use a smaller base model.")
-            self.micro_batch = math.ceil(self.micro_batch / 2)
-            log.warning("Out of memory: going on with %d rows at a time, and the same batch size.", self.micro_batch)
+    def _halve_micro_batch(self) -> bool:
+        self.optimizer.zero_grad()
+        if self.micro_batch == 1:
+            return False
+        self.micro_batch = math.ceil(self.micro_batch / 2)
+        log.warning("Out of memory: going on with %d rows at a time, and the same batch size.", self.micro_batch)
+        return True
 
     def _gradient(self, rows: list[int]) -> torch.Tensor:
         torch.manual_seed(int(np.random.SeedSequence(self.seed, spawn_key=[self.step]).generate_state(1)[0]))

@@ -8,21 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
 
+from pydantic import JsonValue
+
 from pctl.scheduler import attempts, task_results
 from pctl.scheduler.attempts import End
 from pctl.shared.errors import DamagedError, PctlError
 from pctl.shared.records import files
 from pctl.shared.records.files import Stored
-from pctl.shared.records.spec import canonical, digest
 from pctl.shared.records.tasks import HubModel, Result, Task
 from pctl.shared.settings import Settings
+from pctl.shared.spec import canonical, digest
 from pctl.shared.store import Store, transfer
 from pctl.worker.runtime.cache import Cache
 from pctl.worker.runtime.checkpoints import Checkpoints
 from pctl.worker.runtime.child import StepRequest
 from pctl.worker.runtime.heartbeat import Heartbeat
 from pctl.worker.runtime.step_process import StepProcess
-from pctl.worker.work import Report
 
 
 @dataclass(kw_only=True)
@@ -126,7 +127,7 @@ class Attempt:
             log=log,
         )
 
-    def _record(self, out: Path, report: Report) -> None:
+    def _record(self, out: Path, report: dict[str, JsonValue]) -> None:
         output = transfer.save(self.store, files.files_in(out), owner=self.task.key)
         inputs = task_results.hashes(self.made)
         result = Result(output=output, inputs=inputs, report=report, job=self.job, attempt=self.number)

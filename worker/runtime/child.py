@@ -1,7 +1,7 @@
 """The process in which steps run. It lives on between tasks, which keeps the last model warm, and can be killed.
 
-It reads an order from each line of its standard input, and writes events as lines of JSON to its standard output.
-What a step prints goes to the order's log file.
+It reads a request from each line of its standard input, and writes events as lines of JSON to its standard output.
+What a step prints goes to the request's log file.
 """
 
 import json
@@ -17,10 +17,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
+from pctl.shared import machine
 from pctl.shared.errors import PctlError
-from pctl.shared.records.spec import Spec
 from pctl.shared.settings import Settings
-from pctl.shared.steps import STEPS
+from pctl.shared.spec import Spec
+from pctl.shared.steps import SCORE, STEPS
+from pctl.worker import warm
 from pctl.worker.model_cache import ModelCache
 from pctl.worker.work import Pretrained, Work
 
@@ -49,8 +51,9 @@ def run_step(request: StepRequest, settings: Settings, events: Events) -> None:
         (folder := request.out.parent / uuid.uuid4().hex).mkdir()
         events.send("checkpoint", path=str(shutil.move(path, folder / path.name)))
 
+    step = STEPS[request.step]
     work = Work(
-        params=request.params,
+        params=step.params.model_validate(request.params),
         inputs=request.inputs,
         out=request.out,
         base=request.base,
@@ -62,9 +65,10 @@ def run_step(request: StepRequest, settings: Settings, events: Events) -> None:
         checkpoint_seconds=settings.checkpoint_seconds,
     )
     try:
-        if STEPS[request.step].queue == "gpu" and request.step != "score":
-            import_module("pctl.worker.models.members").release_member()
-        events.send("done", report=import_module(f"pctl.worker.steps.{request.step}").run(work))
+        if step.queue == "gpu" and step is not SCORE:
+            warm.release()
+        report = import_module(f"pctl.worker.steps.{step.name}").run(work)
+        events.send("done", report=report.model_dump(mode="json"))
     except PctlError as error:
         events.send("failed", cause=str(error), retryable=error.retryable)
     except Exception as error:
@@ -85,6 +89,7 @@ def read_requests(requests: queue.SimpleQueue[str]) -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # The runner decides, so that a clean shutdown counts as no failure.
+    machine.keep_freed_memory()
     settings = Settings.from_environment(os.environ)
     events = Events(os.fdopen(os.dup(1), "w"))
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()

@@ -6,14 +6,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from pctl.shared.params.encoder import Finetune
+from pctl.shared.params.encoder import FinetuneParams
+from pctl.shared.params.training import TrainingReport
 from pctl.worker.models.encoder.fitting import fit
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
-    table, settings = pq.read_table(work.inputs["rows"]), Finetune.model_validate(work.params["settings"])
-    return fit(work, settings, table["text"].to_pylist(), *_targets(table, work.params["labels"]))
+def run(work: Work[FinetuneParams]) -> TrainingReport:
+    table = pq.read_table(work.inputs["rows"])
+    return fit(work, table["text"].to_pylist(), *_targets(table, work.params.labels))
 
 
 def _targets(table: pa.Table, labels: Sequence[str]) -> tuple[torch.Tensor, torch.Tensor]:

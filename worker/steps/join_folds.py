@@ -4,12 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pctl.worker.work import Report, Work
+from pctl.shared.params.common import RowsReport
+from pctl.shared.params.evaluation import JoinFoldsParams
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
+def run(work: Work[JoinFoldsParams]) -> RowsReport:
     folds = pq.read_table(work.inputs["rows"], columns=["fold"])["fold"].to_numpy()
     places = np.argsort(np.argsort(folds, kind="stable"))
-    for file in work.params["files"]:
+    for file in work.params.files:
         pq.write_table(pa.concat_tables(map(pq.read_table, work.numbered(file))).take(places), work.out / file)
-    return {"rows": len(folds)}
+    return RowsReport(rows=len(folds))

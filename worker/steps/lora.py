@@ -2,10 +2,11 @@
 
 import torch
 
-from pctl.shared.params.t5 import Lora
+from pctl.shared.params.t5 import LoraParams
 from pctl.shared.params.t5_memory import Shape, needs_checkpointing
-from pctl.worker.models.encoder.kernels import tune_for_training
+from pctl.shared.params.training import TrainingReport
 from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.kernels import tune_for_training
 from pctl.worker.models.loading import load_tokenizer
 from pctl.worker.models.t5.adapters import new_lora, save_lora
 from pctl.worker.models.t5.base import load_base
@@ -13,13 +14,13 @@ from pctl.worker.models.t5.card import T5Card
 from pctl.worker.models.t5.network import Network
 from pctl.worker.models.t5.objective import label_order, read_examples, writing_labels
 from pctl.worker.models.training import train
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
+def run(work: Work[LoraParams]) -> TrainingReport:
     assert work.base is not None
-    settings, seed = Lora.model_validate(work.params["settings"]), work.params["seed"]
-    labels = tuple(work.params["labels"])
+    settings, seed = work.params.settings, work.params.seed
+    labels = tuple(work.params.labels)
     examples = read_examples(work.inputs["rows"], labels, settings)
     card = T5Card(lora=settings, names=settings.names_for(labels), follows=label_order(examples, len(labels), settings))
     hardware = Hardware.choose(settings.precision)

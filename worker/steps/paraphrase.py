@@ -9,17 +9,18 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from pctl.shared.labels.label_set import fold
-from pctl.shared.params.augment import Paraphrase
+from pctl.shared.params.augment import ParaphraseParams, ParaphraseRequests
+from pctl.shared.params.common import Report
 from pctl.worker.augment.new_rows import Row, row_seed, write_new_rows
 from pctl.worker.models.llm.chat import Chat, quoted
 from pctl.worker.models.llm.replies import Reply, new_text
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
 _ASSENT = "Understood."
 """Stands in for an empty reply in the middle of a conversation, which some endpoints would reject."""
 
 
-def run(work: Work) -> Report:
+def run(work: Work[ParaphraseParams]) -> Report:
     rows = pq.read_table(work.inputs["rows"]).to_pylist()
     seen = {_wording(row["text"]) for row in rows}
     made, faults = [], Counter[str]()
@@ -30,21 +31,23 @@ def run(work: Work) -> Report:
             else:
                 seen.add(_wording(reply.text))
                 made.append((row, reply.text))
-    return {"counts": {"paraphrases": write_new_rows(work.out, "paraphrase", made), **faults}}
+    return Report(counts={"paraphrases": write_new_rows(work.out, "paraphrase", made), **faults})
 
 
-def _converse(work: Work, rows: list[Row]) -> list[list[Reply]]:
+def _converse(work: Work[ParaphraseParams], rows: list[Row]) -> list[list[Reply]]:
     if not rows:
         return []
-    settings, prompts = Paraphrase.model_validate(work.params["settings"]), work.params["prompts"]
-    with Chat(work.llm, work.params["llm"], work.checkpoints, work.save_checkpoint) as chat:
+    settings, prompts = work.params.settings, work.params.prompts
+    with Chat(work.llm, work.params.llm, work.checkpoints, work.save_checkpoint) as chat:
         # The first turn is about no row, so all of them share it.
-        opening = [prompts["system"], prompts["task"].format(definitions=work.params["definitions"])]
+        opening = [prompts["system"], prompts["task"].format(definitions=work.params.definitions)]
         opening.append(chat.ask(*opening, max_tokens=prompts["max_tokens"]).answer or _ASSENT)
         return chat.each(partial(_copies, chat, settings, prompts, opening), rows, work.progress)
 
 
-def _copies(chat: Chat, settings: Paraphrase, prompts: Mapping[str, Any], opening: list[str], row: Row) -> list[Reply]:
+def _copies(
+    chat: Chat, settings: ParaphraseRequests, prompts: Mapping[str, Any], opening: list[str], row: Row
+) -> list[Reply]:
     ask = partial(chat.ask, *opening, max_tokens=prompts["max_tokens"])
     labels = "\n".join(f"- {label}" for label in row["labels"])
     question = prompts["explain"].format(text=quoted(row["text"]), labels=labels)

@@ -6,21 +6,21 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from pctl.shared.errors import StepError
-from pctl.shared.params.encoder import Pretrain
-from pctl.shared.records.member import Preparation
+from pctl.shared.params.encoder import PretrainParams
+from pctl.shared.params.training import TrainingReport
 from pctl.worker.models.encoder.forward import predict_masked
-from pctl.worker.models.encoder.kernels import tune_for_training
 from pctl.worker.models.hardware import Hardware, send
+from pctl.worker.models.kernels import tune_for_training
 from pctl.worker.models.loading import load_tokenizer, masked_language_model
 from pctl.worker.models.tokens import Row, Tokens
 from pctl.worker.models.training import Objective, train
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
+def run(work: Work[PretrainParams]) -> TrainingReport:
     assert work.base is not None
-    settings, seed = Pretrain.model_validate(work.params["settings"]), work.params["seed"]
-    preparation = Preparation.model_validate(work.params["preparation"])
+    settings, seed = work.params.settings, work.params.seed
+    preparation = work.params.preparation
     texts = pq.read_table(work.inputs["rows"], columns=["text"])["text"].drop_null().to_pylist()
 
     torch.manual_seed(seed)

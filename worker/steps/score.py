@@ -1,21 +1,24 @@
-"""The probabilities that each member of a panel gives to one shard."""
+"""The probabilities that each member of a group gives to one shard."""
 
 import time
 
 import pyarrow.parquet as pq
 
-from pctl.shared.params.scoring import VoteSettings, scores_file
-from pctl.worker.models.members import open_voters, texts_to_score, write_scores
-from pctl.worker.work import Report, Work
+from pctl.shared.params.scoring import ScoreParams, ScoreReport, scores_file
+from pctl.worker import warm
+from pctl.worker.models.members import LoadOptions, load_scorer
+from pctl.worker.models.shards import texts_to_score, write_scores
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
-    voters, vote_settings = open_voters(work), VoteSettings.model_validate(work.params["stakes"])
+def run(work: Work[ScoreParams]) -> ScoreReport:
+    folders, vote = work.numbered("member"), work.params.vote
+    options = LoadOptions(precision=work.params.precision, base=work.base, model_cache=work.model_cache)
+    scorer = warm.reuse((*folders, work.base, options.precision), lambda: load_scorer(folders, options))
     started = time.monotonic()
     shard = pq.read_table(work.inputs["rows"], columns=["text", "status"])
-    texts = texts_to_score(shard)
-    by_member, report = voters.score(texts, vote_settings, work.progress)
+    by_member, report = scorer.score(texts_to_score(shard), vote, work.progress)
     for number, scores in enumerate(by_member):
-        write_scores(work.out / scores_file(number), shard, vote_settings.labels, scores)
-    seconds = max(0, time.monotonic() - started - report.get("seconds_preparing", 0))
-    return report | {"rows": len(texts), "seconds": round(seconds, 3)}
+        write_scores(work.out / scores_file(number), shard, vote.labels, scores)
+    seconds = max(0, time.monotonic() - started - report.seconds_preparing)
+    return report.model_copy(update={"seconds": round(seconds, 3)})

@@ -9,19 +9,21 @@ from importlib.resources import files
 
 import pyarrow.parquet as pq
 
-from pctl.shared.params.augment import Synonyms, rare_rows
+from pctl.shared.datasets.rare_labels import rare_rows
+from pctl.shared.params.augment import Synonyms, SynonymsParams
+from pctl.shared.params.common import Report
 from pctl.shared.wordnet import find_wordnet
 from pctl.worker.augment.new_rows import Row, row_seed, write_new_rows
 from pctl.worker.augment.thesaurus import Thesaurus, open_thesaurus
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
 # A link, a handle, a hashtag, "don't" and "covid-19" are each one token, which has no synonym.
 _TOKEN = re.compile(r"[#@]?\w+(?:(?:://|[-'\u2019*./@?=&])\w+)*")
 _DRAWS_PER_COPY = 8
 
 
-def run(work: Work) -> Report:
-    settings = Synonyms.model_validate(work.params["settings"])
+def run(work: Work[SynonymsParams]) -> Report:
+    settings = work.params.settings
     thesaurus = open_thesaurus(find_wordnet())
     rows = rare_rows(pq.read_table(work.inputs["rows"]), settings.rare_share).to_pylist()
     made, unchanged = [], 0
@@ -30,7 +32,7 @@ def run(work: Work) -> Report:
         made += [(row, text) for text in texts]
         unchanged += not texts
         work.progress(done, len(rows))
-    return {"counts": {"synonym_rows": write_new_rows(work.out, "synonyms", made), "without_synonyms": unchanged}}
+    return Report(counts={"synonym_rows": write_new_rows(work.out, "synonyms", made), "without_synonyms": unchanged})
 
 
 def _copies(row: Row, settings: Synonyms, thesaurus: Thesaurus) -> list[str]:

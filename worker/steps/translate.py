@@ -10,19 +10,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pctl.shared.language import not_english
+from pctl.shared.params.augment import LlmParams
+from pctl.shared.params.common import Report
 from pctl.shared.tables.schemas import LLM_FAILED, OK, ROWS_FILE
 from pctl.worker.models.llm.chat import Chat, quoted
 from pctl.worker.models.llm.replies import Reply, new_text
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
+def run(work: Work[LlmParams]) -> Report:
     shard = pq.read_table(work.inputs["rows"])
     rows = shard.to_pylist()
     texts = list(dict.fromkeys(row["text"] for row in rows if row["status"] == OK))
     foreign = list(compress(texts, not_english(texts)))
-    with Chat(work.llm, work.params["llm"], work.checkpoints, work.save_checkpoint) as chat:
-        replies = chat.each(partial(_translation, chat, work.params["prompts"]), foreign, work.progress)
+    with Chat(work.llm, work.params.llm, work.checkpoints, work.save_checkpoint) as chat:
+        replies = chat.each(partial(_translation, chat, work.params.prompts), foreign, work.progress)
     by_text = dict(zip(foreign, replies, strict=True))
     counts = Counter(translated=0)
     for row in rows:
@@ -31,7 +33,7 @@ def run(work: Work) -> Report:
             counts[reply.fault or "translated"] += 1
     schema = shard.schema.append(pa.field("translation", pa.string()))
     pq.write_table(pa.Table.from_pylist(rows, schema), work.out / ROWS_FILE)
-    return {"counts": dict(counts)}
+    return Report(counts=dict(counts))
 
 
 def _translation(chat: Chat, prompts: Mapping[str, Any], text: str) -> Reply:

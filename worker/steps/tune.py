@@ -4,17 +4,17 @@ import json
 
 import pyarrow.parquet as pq
 
-from pctl.shared.stats.tuning import Evaluator, tuned
+from pctl.shared.params.evaluation import TuneParams, TuneReport
+from pctl.shared.stats.tuning import tuned
 from pctl.shared.tables.probabilities import probabilities
 from pctl.shared.tables.schemas import THRESHOLDS_FILE
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
-    evaluator = Evaluator.of(work.params, pq.read_table(work.inputs["gold"]), {})
-    votes = probabilities(pq.read_table(work.inputs["votes"]), evaluator.rule.labels.names)
-    found = tuned(evaluator.rule, evaluator.tuning, votes, evaluator.gold).model_dump(
-        include={"threshold", "thresholds"}
-    )
-    (work.out / THRESHOLDS_FILE).write_text(json.dumps(found), encoding="utf-8")
-    return found
+def run(work: Work[TuneParams]) -> TuneReport:
+    rule, gold = work.params, pq.read_table(work.inputs["gold"])["labels"].to_pylist()
+    votes = probabilities(pq.read_table(work.inputs["votes"]), rule.labels.names)
+    found = tuned(rule, rule.tuning, votes, list(map(frozenset, gold)))
+    report = TuneReport(threshold=found.threshold, thresholds=found.thresholds)
+    (work.out / THRESHOLDS_FILE).write_text(json.dumps(report.model_dump()), encoding="utf-8")
+    return report

@@ -5,21 +5,20 @@ from functools import partial
 import numpy as np
 import pyarrow.parquet as pq
 
+from pctl.shared.params.common import NoParams, RowsReport
 from pctl.shared.params.scoring import VoteSettings
 from pctl.shared.records.member import MemberCard
 from pctl.shared.tables.schemas import LLM_FAILED, SCORES_FILE
 from pctl.worker.models.llm.chat import Chat
 from pctl.worker.models.llm.scorer import ZeroShot
-from pctl.worker.models.members import Alone, texts_to_score, write_scores
-from pctl.worker.work import Report, Work
+from pctl.worker.models.shards import texts_to_score, write_scores
+from pctl.worker.work import Work
 
 
-def run(work: Work) -> Report:
+def run(work: Work[NoParams]) -> RowsReport:
     card, shard = MemberCard.read(work.inputs["member"]), pq.read_table(work.inputs["rows"])
-    member = Alone(
-        ZeroShot(card, partial(Chat, work.llm, checkpoints=work.checkpoints, save_checkpoint=work.save_checkpoint)),
-        card.preparation,
-    )
-    [scores] = member.score(texts_to_score(shard), VoteSettings(labels=card.labels), work.progress).by_member
+    open_chat = partial(Chat, work.llm, checkpoints=work.checkpoints, save_checkpoint=work.save_checkpoint)
+    vote = VoteSettings(labels=card.labels)
+    [scores] = ZeroShot(card, open_chat).score(texts_to_score(shard), vote, work.progress).by_member
     write_scores(work.out / SCORES_FILE, shard, card.labels, scores)
-    return {"rows": len(scores), "counts": {LLM_FAILED: int(np.isnan(scores).any(axis=1).sum())}}
+    return RowsReport(rows=len(scores), counts={LLM_FAILED: int(np.isnan(scores).any(axis=1).sum())})

@@ -11,7 +11,6 @@ from pctl.scheduler.outputs.report.scoring import Scored, read_scored
 from pctl.scheduler.outputs.report.training import Trained, read_trained
 from pctl.shared.errors import DamagedError
 from pctl.shared.records.job import Job
-from pctl.shared.records.model import LEAK_NOTE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +29,6 @@ class Section:
     @property
     def name(self) -> str:
         return self.model or self.job.title
-
-    @property
-    def leaky(self) -> bool:
-        return self.job.model.leaky if self.job.model else LEAK_NOTE in self.job.notes
 
 
 def read_sections(journals: Sequence[Journal]) -> list[Section]:

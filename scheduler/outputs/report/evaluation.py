@@ -1,7 +1,6 @@
 """How a vote and its members did on the rows that they were judged on."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -10,7 +9,8 @@ import numpy as np
 
 from pctl.scheduler.outputs.evaluated import EvaluatedRows
 from pctl.shared.datasets.held_out import fingerprint
-from pctl.shared.stats.intervals import Bootstrap, Estimate, Estimates, Overall
+from pctl.shared.stats.intervals import Bootstrap, Estimate, Estimates
+from pctl.shared.stats.metrics import Overall
 from pctl.shared.stats.voting import soft_vote
 
 THRESHOLDS = tuple(percent / 100 for percent in range(1, 100))
@@ -63,7 +63,8 @@ class Evaluation:
     """The worst, each text once."""
 
 
-def evaluate(evaluated: EvaluatedRows) -> Evaluation:
+def evaluate(evaluated: EvaluatedRows, bases: Sequence[str]) -> Evaluation:
+    """`bases` names each member's base."""
     bootstrap = Bootstrap(evaluated.gold, evaluated.texts, evaluated.labels)
     members = [_member_scores(evaluated, bootstrap, place) for place in range(len(evaluated.members))]
     mistakes = sorted(_mistakes(evaluated), key=_gravity, reverse=True)
@@ -73,20 +74,15 @@ def evaluate(evaluated: EvaluatedRows) -> Evaluation:
     return Evaluation(
         evaluated=evaluated,
         rows=len(evaluated.gold),
-        folds=int(evaluated.folds.max()) + 1 if evaluated.folds.any() else 0,
+        folds=int(evaluated.evaluator.folds.max()) + 1 if evaluated.evaluator.folds.any() else 0,
         unscored=int(np.isnan(evaluated.vote).any(axis=1).sum()),
         scores=bootstrap.estimate(evaluated.predicted),
         members=members,
-        seeds=list(_seed_ranges(members)),
+        seeds=list(_seed_ranges(members, bases)),
         curves=bootstrap.at_thresholds(evaluated.vote, THRESHOLDS),
         wrong_rows=len(mistakes),
         mistakes=list(islice(distinct.values(), _MISTAKES)),
     )
-
-
-def base_of(title: str) -> str:
-    """What the titles of a base's members, or of their tasks, have in common."""
-    return re.sub(r"( seed \d+|, fold \d+)(, .*)?$", "", title)
 
 
 def _member_scores(evaluated: EvaluatedRows, bootstrap: Bootstrap, place: int) -> MemberScores:
@@ -102,9 +98,9 @@ def _member_scores(evaluated: EvaluatedRows, bootstrap: Bootstrap, place: int) -
     )
 
 
-def _seed_ranges(members: list[MemberScores]) -> Iterator[SeedRange]:
-    for base in dict.fromkeys(base_of(member.title) for member in members):
-        if len(runs := [member.alone for member in members if base_of(member.title) == base]) > 1:
+def _seed_ranges(members: list[MemberScores], bases: Sequence[str]) -> Iterator[SeedRange]:
+    for base in dict.fromkeys(bases):
+        if len(runs := [member.alone for member, own in zip(members, bases, strict=True) if own == base]) > 1:
             lowest, highest = ({name: end(run[name] for run in runs) for name in Overall._fields} for end in (min, max))
             yield SeedRange(base=base, seeds=len(runs), lowest=lowest, highest=highest)
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pctl.scheduler.outputs import tables
 from pctl.shared.datasets.held_out import fingerprint
 from pctl.shared.labels.hierarchy import Hierarchy
+from pctl.shared.labels.thresholds import reported
 from pctl.shared.records.job import Job, Predictions
-from pctl.shared.stats.metrics import reported
 from pctl.shared.store import Store
 from pctl.shared.tables.probabilities import probabilities
 from pctl.shared.tables.schemas import OK

@@ -1,7 +1,8 @@
 import pyarrow as pa
 
+from pctl.shared.datasets.rare_labels import rare_rows
 from pctl.shared.labels.label_set import Label, LabelSet
-from pctl.shared.params.augment import Paraphrase, paraphrase_params, rare_rows, zero_shot_card
+from pctl.shared.params.augment import Paraphrase, paraphrase_params, zero_shot_settings
 from pctl.shared.tables.schemas import TRAINING
 
 LABELS = LabelSet(labels={"spam": Label(meaning="Sells something."), "rude": Label()})
@@ -24,11 +25,11 @@ def test_a_share_of_one_takes_even_a_label_that_every_row_has():
 
 
 def test_params_hold_what_shapes_a_paraphrase_and_not_what_chose_the_rows():
-    params = paraphrase_params(Paraphrase(copies=1), LABELS, "small")
-    assert params == paraphrase_params(Paraphrase(copies=1, rare_share=0.5), LABELS, "small")
-    assert params != paraphrase_params(Paraphrase(copies=1), LABELS, "large")
+    params = paraphrase_params(Paraphrase(copies=1), LABELS, "small").model_dump()
+    assert params == paraphrase_params(Paraphrase(copies=1, rare_share=0.5), LABELS, "small").model_dump()
+    assert params != paraphrase_params(Paraphrase(copies=1), LABELS, "large").model_dump()
     assert "{text}" in params["prompts"]["explain"]
 
 
 def test_a_label_without_a_meaning_is_defined_by_its_name():
-    assert zero_shot_card(LABELS, "small").settings["definitions"] == "- spam: Sells something.\n- rude"
+    assert zero_shot_settings(LABELS, "small").definitions == "- spam: Sells something.\n- rude"

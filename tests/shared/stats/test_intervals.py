@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pctl.shared.labels.label_set import LabelSet, persuasion_labels
+from pctl.shared.labels.thresholds import label_sets
 from pctl.shared.stats import metrics
 from pctl.shared.stats.intervals import Bootstrap
 
@@ -85,10 +86,10 @@ def test_rare_labels_do_not_drag_the_macro_interval_below_the_score():
 def test_each_point_of_a_threshold_curve_is_the_official_score_at_that_threshold():
     chance = np.random.default_rng(0)
     probabilities = chance.random((30, len(LABELS.labels)), np.float32) ** 4
-    gold = metrics.label_sets(probabilities + chance.normal(0, 0.2, probabilities.shape), LABELS.names, 0.5)
+    gold = label_sets(probabilities + chance.normal(0, 0.2, probabilities.shape), LABELS.names, 0.5)
     probabilities[3] = np.nan
     curves = Bootstrap(gold, [""] * 30, LABELS).at_thresholds(probabilities, thresholds := [0.1, 0.5, 0.99])
     for at, threshold in enumerate(thresholds):
-        official = metrics.score(metrics.label_sets(probabilities, LABELS.names, threshold), gold, LABELS)
+        official = metrics.score(label_sets(probabilities, LABELS.names, threshold), gold, LABELS)
         for name, curve in curves._asdict().items():
             assert curve[at] == pytest.approx(getattr(official, name), abs=1e-15)

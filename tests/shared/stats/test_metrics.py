@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import persuasion_labels
-from pctl.shared.stats.metrics import label_sets, pair_by_id, score
+from pctl.shared.labels.thresholds import label_sets
+from pctl.shared.stats.metrics import pair_by_id, score
 from pctl.shared.tables.labelled import read_label_sets
 
 LABELS = persuasion_labels()

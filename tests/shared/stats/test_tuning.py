@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from pctl.shared.labels.decision_rule import DecisionRule, Tuning
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.stats.metrics import label_sets, score
+from pctl.shared.labels.thresholds import label_sets
+from pctl.shared.stats.metrics import score
 from pctl.shared.stats.tuning import Evaluator, tuned
 
 LABELS = LabelSet(

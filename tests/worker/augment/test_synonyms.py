@@ -12,7 +12,7 @@ from pctl.shared.errors import InputError
 from pctl.shared.tables.schemas import ROWS_FILE, TRAINING
 from pctl.shared.wordnet import find_wordnet
 from pctl.worker.steps import synonyms
-from pctl.worker.work import Work
+from tests.steps import run_step
 
 LONG = "The doctors really hate the huge hospital, and maybe the children completely agree."
 
@@ -26,10 +26,10 @@ def run(rows, **options):
         source = Path(name, "in.parquet")
         pq.write_table(pa.Table.from_pylist(rows, TRAINING), source)
         params = {"settings": {"copies": 1, "rare_share": 1} | options}
-        report = synonyms.run(Work(params=params, inputs={"rows": source}, out=Path(name)))
+        report = run_step(synonyms, params, inputs={"rows": source}, out=Path(name))
         table = pq.read_table(Path(name, ROWS_FILE))
     assert table.schema == TRAINING
-    return table.to_pylist(), report["counts"]
+    return table.to_pylist(), report.counts
 
 
 def variants(text):

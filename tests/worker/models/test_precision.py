@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import persuasion_labels
-from pctl.shared.params.scoring import VoteSettings, member_groups
+from pctl.shared.params.scoring import VoteSettings
 from pctl.shared.records.files import Stored
 from pctl.shared.records.model import Member, Model
 from pctl.worker.models.precision import Texts, score_within_tolerance
@@ -18,7 +18,7 @@ LABELS = 20
 STAKES = VoteSettings(labels=list(map(str, range(LABELS))), weights=[2, 1, 1], thresholds=np.linspace(0.2, 0.4, LABELS))
 
 
-class Arithmetics:
+class Precisions:
     def __init__(self, rows, seed=0, **noise):
         chance = np.random.default_rng(seed)
         logits = chance.normal(-3, 1.3, (1, rows, LABELS)) + chance.normal(0, 0.4, (3, rows, LABELS))
@@ -48,7 +48,7 @@ def once(rows):
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(rows=st.integers(97, 5000), noise=st.floats(0.002, 0.2), seed=st.integers(0, 99))
 def test_the_outcome_is_faithful_whatever_the_noise(rows, noise, seed):
-    score = Arithmetics(rows, seed, int8=noise, bf16=noise / 6)
+    score = Precisions(rows, seed, int8=noise, bf16=noise / 6)
     outcome = score_within_tolerance(score, once(rows), ["int8", "bf16"], STAKES)
     assert score.same(outcome.by_member).mean() >= 0.99
     assert np.abs(np.average(outcome.by_member - score.scores["fp32"], 0, STAKES.weights)).mean() <= 0.003
@@ -56,7 +56,7 @@ def test_the_outcome_is_faithful_whatever_the_noise(rows, noise, seed):
 
 
 def test_few_rows_are_scored_again_where_the_fast_path_alone_would_fail():
-    score = Arithmetics(5000, int8=0.03)
+    score = Precisions(5000, int8=0.03)
     outcome = score_within_tolerance(score, once(5000), ["int8"], STAKES)
     assert score.same(score.scores["int8"]).mean() < 0.98 < 0.99 < score.same(outcome.by_member).mean()
     assert (outcome.precision, score.calls["int8"]) == ("int8", 5000)
@@ -65,13 +65,13 @@ def test_few_rows_are_scored_again_where_the_fast_path_alone_would_fail():
 
 @pytest.mark.parametrize(("noise", "chosen"), [((0.3, 0.003), "bf16"), ((0.3, 0.3), "fp32"), ((np.nan, 0), "bf16")])
 def test_an_arithmetic_that_strays_scores_only_the_sample(noise, chosen):
-    score = Arithmetics(1000, int8=noise[0], bf16=noise[1])
+    score = Precisions(1000, int8=noise[0], bf16=noise[1])
     assert score_within_tolerance(score, once(1000), ["int8", "bf16"], STAKES).precision == chosen
     assert score.calls["int8"] == 24
 
 
 def test_a_text_that_stands_for_many_rows_is_not_left_in_doubt():
-    score = Arithmetics(3000, int8=0.03)
+    score = Precisions(3000, int8=0.03)
     plain = score_within_tolerance(score, texts := once(3000), ["int8"], STAKES)
     repeats = texts.repeats
     repeats[np.flatnonzero(~score.same(plain.by_member))] = 200
@@ -83,7 +83,7 @@ def test_a_text_that_stands_for_many_rows_is_not_left_in_doubt():
 
 
 def test_a_row_that_the_fast_path_spoils_is_scored_again():
-    score = Arithmetics(1000, int8=0.01)
+    score = Precisions(1000, int8=0.01)
     score.scores["int8"][1, 500, 3] = np.nan
     outcome = score_within_tolerance(score, once(1000), ["int8"], STAKES)
     assert outcome.precision == "int8"
@@ -91,12 +91,12 @@ def test_a_row_that_the_fast_path_spoils_is_scored_again():
 
 
 def test_a_few_rows_are_simply_exact():
-    score = Arithmetics(96, int8=0.01)
+    score = Precisions(96, int8=0.01)
     assert np.array_equal(score_within_tolerance(score, once(96), ["int8"], STAKES).by_member, score.scores["fp32"])
 
 
 def test_the_groups_of_a_model_that_backs_off_are_held_to_fp32s_too():
-    score, labels = Arithmetics(4000, int8=0.03), persuasion_labels()
+    score, labels = Precisions(4000, int8=0.03), persuasion_labels()
     member = Member(title="", kind="encoder", files=Stored(owner="", files={}))
     model = Model(name="m", members=[member] * 3, labels=labels, threshold=0.3, back_off=True, reads="english")
 
@@ -105,5 +105,19 @@ def test_the_groups_of_a_model_that_backs_off_are_held_to_fp32s_too():
         ours, exact = (Hierarchy(labels).given(each.mean(0), model.node_thresholds) for each in both)
         return (ours == exact).all(1).mean()
 
-    [seeing], [blind] = (member_groups(each, "auto") for each in (model, model.overridden(back_off=False)))
-    assert same(blind.vote_settings) < 0.99 <= same(seeing.vote_settings)
+    blind = VoteSettings(labels=labels.names, weights=[1] * 3, thresholds=model.label_thresholds)
+    seeing = VoteSettings(labels=labels.names, weights=[1] * 3, thresholds=model.node_thresholds, hierarchy=labels)
+    assert same(blind) < 0.99 <= same(seeing)
+
+
+def test_a_precision_that_fails_gives_way_to_the_next(caplog):
+    working = Precisions(400, int8=0.001, bf16=0.001)
+
+    def score(rows, precision):
+        if precision == "int8" and len(rows) > 100:
+            raise RuntimeError("could not create a primitive")
+        return working(rows, precision)
+
+    vote = VoteSettings(labels=persuasion_labels().names, weights=[1] * 3, thresholds=[0.3] * 20)
+    assert score_within_tolerance(score, once(400), ["int8", "bf16"], vote).precision == "bf16"
+    assert "int8 failed" in caplog.text

@@ -51,7 +51,7 @@ def test_the_loop_is_adamw_with_clipping_on_each_row_once_an_epoch(tmp_path):
     epochs = [[row for rows in batches[start : start + 3] for row in rows] for start in (0, 3, 6)]
     assert all(sorted(epoch) == list(range(ROWS)) for epoch in epochs)
     assert epochs[0] != epochs[1]
-    assert (report["steps"], report["tokens"], len(report["loss"])) == (9, 315, 3)
+    assert (report.steps, report.tokens, len(report.loss)) == (9, 315, 3)
 
 
 def test_a_run_resumed_from_any_checkpoint_ends_with_the_same_weights(tmp_path):
@@ -65,7 +65,7 @@ def test_a_run_resumed_from_any_checkpoint_ends_with_the_same_weights(tmp_path):
     for step, checkpoint in enumerate(kept, 1):
         again, resumed = trained(tmp_path, dropout=0.3, checkpoints={CHECKPOINT: checkpoint})
         assert torch.equal(again, weights)
-        assert (resumed["resumed_at"], resumed["loss"]) == (step, report["loss"])
+        assert (resumed.resumed_at, resumed.loss) == (step, report.loss)
     assert not torch.equal(trained(tmp_path, dropout=0.3, seed=2)[0], weights)
 
 
@@ -80,7 +80,7 @@ def short_of_memory(most):
 
 def test_running_out_of_memory_halves_the_micro_batch_and_keeps_the_result(tmp_path):
     weights, report = trained(tmp_path, loss=short_of_memory(3))
-    assert report["micro_batch"] == 2
+    assert report.micro_batch == 2
     torch.testing.assert_close(weights, trained(tmp_path)[0])
 
 

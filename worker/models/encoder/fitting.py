@@ -5,34 +5,35 @@ from contextlib import nullcontext
 from statistics import fmean
 
 import torch
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
 
 from pctl.shared.errors import StepError
-from pctl.shared.params.encoder import Finetune
+from pctl.shared.params.encoder import FinetuneParams
+from pctl.shared.params.training import TrainingReport
 from pctl.shared.records.member import MemberCard
 from pctl.worker.models.encoder import frozen
-from pctl.worker.models.encoder.kernels import tune_for_training
 from pctl.worker.models.encoder.token_loss import TokenHead, can_have_token_head
 from pctl.worker.models.encoder.vocabulary import only_used_embeddings
-from pctl.worker.models.hardware import Hardware, keep_freed_memory, send
+from pctl.worker.models.hardware import Hardware, send
+from pctl.worker.models.kernels import tune_for_training
 from pctl.worker.models.loading import load_tokenizer, new_classifier, output_layer, trained_classifier
 from pctl.worker.models.tokens import Tokens
 from pctl.worker.models.training import Objective, train
-from pctl.worker.work import Report, Work
+from pctl.worker.work import Work
 
-_TOKEN_HEAD_PACE = 10.0
+_TOKEN_HEAD_LR_MULTIPLIER = 10.0
 
 
-def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Tensor, known: torch.Tensor) -> Report:
+def fit(work: Work[FinetuneParams], texts: Sequence[str], targets: torch.Tensor, known: torch.Tensor) -> TrainingReport:
     """Leave a member in `work.out`. `targets` and `known` are rows by labels; where `known` is 0, nothing is taught."""
     assert work.base is not None
     if not texts:
         raise StepError("There are no rows to train on.")
-    labels, seed, hardware = work.params["labels"], work.params["seed"], Hardware.choose(settings.precision)
+    settings, labels, seed = work.params.settings, work.params.labels, work.params.seed
+    hardware = Hardware.choose(settings.precision)
     of_tokens = settings.pooling == "tokens"
-    keep_freed_memory()
     torch.manual_seed(seed)
-    if work.params.get("keeps_head"):
+    if work.params.keeps_head:
         model = trained_classifier(work.base, of_tokens=of_tokens)
     else:
         model = new_classifier(work.base, labels, of_tokens=of_tokens, layers=settings.layers)
@@ -55,13 +56,13 @@ def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Ten
     )
     if second:
         trained = torch.nn.ModuleList([model, second.to(hardware.device)])
-        lr_multipliers |= dict.fromkeys(second.parameters(), _TOKEN_HEAD_PACE)
+        lr_multipliers |= dict.fromkeys(second.parameters(), _TOKEN_HEAD_LR_MULTIPLIER)
 
     def loss(batch: list[int]) -> torch.Tensor:
         wanted, weight = send(targets[batch], model.device), send(known[batch], model.device)
-        guesses = [logits(batch), *([second([len(rows[row]) for row in batch])] if second else [])]
+        outputs = [logits(batch), *([second([len(rows[row]) for row in batch])] if second else [])]
         return torch.stack(
-            [binary_cross_entropy_with_logits(each, wanted, weight, reduction="sum") for each in guesses]
+            [binary_cross_entropy_with_logits(each, wanted, weight, reduction="sum") for each in outputs]
         ).mean()
 
     objective = Objective(
@@ -75,13 +76,15 @@ def fit(work: Work, settings: Finetune, texts: Sequence[str], targets: torch.Ten
     model.save_pretrained(work.out)
     card = MemberCard(
         kind="encoder",
-        labels=labels,
+        labels=tuple(labels),
         preparation=settings.preparation,
         max_tokens=tokens.max_tokens,
         settings={"pooling": "tokens"} if of_tokens else {},
     )
     card.write(work.out)
-    return report
+    shares = (odds / (1 + odds)).expand_as(targets)
+    constant_loss = binary_cross_entropy(shares, targets, known, reduction="sum") / known.sum().clamp(min=1)
+    return report.model_copy(update={"constant_loss": round(float(constant_loss), 6)})
 
 
 def _odds(targets: torch.Tensor, known: torch.Tensor) -> torch.Tensor:

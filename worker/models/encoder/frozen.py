@@ -8,9 +8,10 @@ from torch import nn
 
 from pctl.worker.models.batches import Batches
 from pctl.worker.models.encoder.forward import classify, classify_from
-from pctl.worker.models.encoder.kernels import sharing_weights, tune_layers
+from pctl.worker.models.encoder.inference import tune_layers
 from pctl.worker.models.encoder.packed import Batch, can_pack
 from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.kernels import sharing_weights
 from pctl.worker.models.loading import Model
 from pctl.worker.models.tokens import Row
 

@@ -7,7 +7,7 @@ input is ever clipped, however unlike the calibration texts it is.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, cast
 
 import torch
@@ -15,9 +15,9 @@ from torch import nn
 from transformers.activations import GELUActivation
 
 from pctl.worker.models.encoder.attention import projections
-from pctl.worker.models.encoder.kernels import has_onednn
 from pctl.worker.models.encoder.packed import can_pack
-from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.hardware import Hardware, cpu_has
+from pctl.worker.models.kernels import has_onednn, passes
 from pctl.worker.models.loading import Model
 
 Tensors = Mapping[str, torch.Tensor]
@@ -26,14 +26,31 @@ _LOWEST_GELU = -0.17
 
 
 def can_convert(model: Model) -> bool:
-    if not (can_pack(model) and has_onednn(Hardware.choose("fp32"))):
+    if not (can_pack(model) and has_onednn(Hardware.choose("fp32")) and _products_work()):
         return False
     return type(model.base_model.encoder.layer[0].intermediate.intermediate_act_fn) is GELUActivation
 
 
 def weight_limit() -> int:
     """Without VNNI, two products are first added in 16 bits, which weights beyond 63 could overflow."""
-    return 127 if torch.cpu._is_vnni_supported() else 63
+    return 127 if cpu_has("avx512_vnni") else 63
+
+
+@cache
+def _products_work() -> bool:
+    """Against whole numbers, which the operator must multiply exactly. The first row and column are the largest."""
+    generator, limit = torch.Generator().manual_seed(0), weight_limit()
+    levels = torch.randint(0, 256, (16, 256), generator=generator)
+    weight = torch.randint(-limit, limit + 1, (64, 256), generator=generator)
+    levels[0], levels[:, 0], weight[0] = 255, 255, limit
+    ones, zeros = torch.ones(256), torch.zeros(64)
+    parts = dict(zip(_PARTS, (ones, 0 * ones, weight.to(torch.int8), zeros + 1, zeros, zeros), strict=True))
+
+    def found() -> torch.Tensor:
+        outputs: torch.Tensor = _Int8Linear(parts, torch.float32, after_gelu=True)(levels.float())
+        return outputs
+
+    return passes("products in int8", found, (levels @ weight.T).float(), 0)
 
 
 def convert(models: nn.ModuleList, watched: nn.ModuleList, calibrate: Callable[[], object]) -> dict[str, torch.Tensor]:

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pctl.shared.errors import StepError
-from pctl.shared.params.scoring import VoteSettings
-from pctl.shared.records.member import Precision
+from pctl.shared.params.common import Precision
+from pctl.shared.params.scoring import ScoreReport, VoteSettings
 from pctl.worker.model_cache import ModelCache
 from pctl.worker.models.encoder import int8
 from pctl.worker.models.encoder.member import EncoderMember
 from pctl.worker.models.encoder.shared_backbone import SharedBackbone
-from pctl.worker.models.hardware import Hardware, keep_freed_memory
-from pctl.worker.models.members import Scored
+from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.members import LoadOptions, Scored
 from pctl.worker.models.precision import ComputePrecision, MemberProbabilities, Outcome, Texts, score_within_tolerance
-from pctl.worker.work import Progress, Report
+from pctl.worker.work import Progress
 
 _INT8_FROM = 256
 """Distinct texts. Fewer do not repay converting the members."""
@@ -30,54 +30,55 @@ _ONE_AT_A_TIME = threading.Lock()
 """Scoring takes every core, and changes torch's count of threads, which is the whole process's."""
 
 
+def load(folders: Sequence[Path], options: LoadOptions) -> "Encoders":
+    return Encoders(folders, options.precision, options.model_cache)
+
+
 class Encoders:
     def __init__(self, folders: Sequence[Path], precision: Precision, model_cache: ModelCache | None) -> None:
-        keep_freed_memory()
         self._precision, self._members = precision, list(map(EncoderMember.open, folders))
         self._backbones: list[SharedBackbone] = []
         for member in self._members:
             if not any(backbone.adopt(member) for backbone in self._backbones):
                 self._backbones.append(SharedBackbone(member, model_cache))
 
-    def score(self, texts: Sequence[str], vote_settings: VoteSettings, progress: Progress) -> Scored:
+    def score(self, texts: Sequence[str], vote: VoteSettings, progress: Progress) -> Scored:
         with _ONE_AT_A_TIME:
-            return self._vote(texts, vote_settings, progress)
+            return self._score_distinct(texts, vote, progress)
 
-    def _vote(self, texts: Sequence[str], vote_settings: VoteSettings, progress: Progress) -> Scored:
+    def _score_distinct(self, texts: Sequence[str], vote: VoteSettings, progress: Progress) -> Scored:
         prepared = self._preparing()
         distinct: dict[tuple[str, ...], int] = {}
         readings = (tuple(backbone.prepare(text) for backbone in self._backbones) for text in texts)
         places = np.array([distinct.setdefault(reading, len(distinct)) for reading in readings], np.int64)
-        score = partial(self._score, list(distinct), vote_settings.labels, progress)
+        score = partial(self._score, list(distinct), vote.labels, progress)
         if self._precision == "auto":
             costs = np.array([len(reading[0]) + _FRAME_CHARACTERS for reading in distinct], np.int64)
-            outcome = score_within_tolerance(
-                score, Texts(np.bincount(places), costs), self._fast(len(distinct), vote_settings), vote_settings
-            )
+            outcome = score_within_tolerance(score, Texts(np.bincount(places), costs), self._fast(len(distinct)), vote)
         else:
             precision = Hardware.choose(self._precision).precision
             outcome = Outcome(score(np.arange(len(distinct)), precision), precision, 0, 0.0)
         if not np.isfinite(outcome.by_member).all():
             raise StepError("A member gave NaN for a probability, so its weights are unusable. Train it again.")
-        report: Report = {"precision": outcome.precision, "seconds_preparing": round(self._preparing() - prepared, 3)}
-        checks = {"rows_in_fp32": outcome.exact_rows, "mean_error": round(outcome.mean_error, 6)}
-        checked = self._precision == "auto" and outcome.precision != "fp32"
-        return Scored(list(outcome.by_member[:, places]), report | (checks if checked else {}))
+        report = ScoreReport(
+            rows=len(texts),
+            precision=outcome.precision,
+            seconds_preparing=round(self._preparing() - prepared, 3),
+            rows_in_fp32=0 if outcome.precision == "fp32" else outcome.exact_rows,
+            mean_error=round(outcome.mean_error, 6),
+        )
+        return Scored(list(outcome.by_member[:, places]), report)
 
     def _preparing(self) -> float:
         return sum(backbone.seconds_preparing for backbone in self._backbones)
 
-    def _fast(self, rows: int, vote_settings: VoteSettings) -> list[ComputePrecision]:
+    def _fast(self, rows: int) -> list[ComputePrecision]:
         """What may beat fp32 here, fastest first."""
         models = [member.model for member in self._members]
         if all(getattr(model.config, "hidden_size", _NARROW) < _NARROW for model in models):
             return []
         fast: list[ComputePrecision] = ["bf16"] if Hardware.choose("auto").precision == "bf16" else []
-        return (
-            ["int8", *fast]
-            if rows >= _INT8_FROM and vote_settings.thresholds and any(map(int8.can_convert, models))
-            else fast
-        )
+        return ["int8", *fast] if rows >= _INT8_FROM and any(map(int8.can_convert, models)) else fast
 
     def _score(
         self,

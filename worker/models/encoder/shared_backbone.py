@@ -15,16 +15,17 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from pctl.shared.errors import StepError
-from pctl.shared.records.spec import canonical, digest
-from pctl.shared.steps import STEPS
+from pctl.shared.spec import canonical, digest
+from pctl.shared.steps import SCORE
 from pctl.worker.model_cache import ModelCache
 from pctl.worker.models.batches import Batches
 from pctl.worker.models.encoder import int8
 from pctl.worker.models.encoder.forward import classify, classify_from, classify_plainly
-from pctl.worker.models.encoder.kernels import sharing_weights, tune_for_scoring
+from pctl.worker.models.encoder.inference import tune_for_scoring
 from pctl.worker.models.encoder.member import EncoderMember
 from pctl.worker.models.encoder.packed import Batch, can_pack
 from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.kernels import sharing_weights
 from pctl.worker.models.loading import Model
 from pctl.worker.models.precision import ComputePrecision
 from pctl.worker.models.tokens import Row
@@ -143,7 +144,7 @@ class SharedBackbone:
         if not self._model_cache:
             return convert()
         # A cached member's folder is named after its content.
-        key = ["int8", STEPS["score"].version, int8.weight_limit(), [member.folder.name for member in self.members]]
+        key = ["int8", SCORE.version, int8.weight_limit(), [member.folder.name for member in self.members]]
         folder = self._model_cache.get(
             digest(canonical(key)), lambda draft: save_file(convert(), draft / "int8.safetensors")
         )

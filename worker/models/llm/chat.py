@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from pctl.shared.errors import StepError
-from pctl.shared.records.spec import canonical, digest
 from pctl.shared.settings import Llm
+from pctl.shared.spec import canonical, digest
 from pctl.worker.models.llm.endpoint import Endpoint
 from pctl.worker.models.llm.replies import Reply
 from pctl.worker.work import Progress

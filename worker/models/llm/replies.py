@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Literal
 
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 Fault = Literal["rejected", "refused", "empty", "cut_off", "chatter", "copied", "still_not_english"]
 

@@ -5,42 +5,40 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pctl.shared.labels.label_set import fold
-from pctl.shared.records.member import MemberCard, Precision
-from pctl.shared.settings import Llm
+from pctl.shared.params.augment import ZeroShotSettings
+from pctl.shared.records.member import MemberCard
 from pctl.worker.models.llm.chat import Chat, quoted
 from pctl.worker.models.llm.replies import Reply
-from pctl.worker.models.members import Scores
-from pctl.worker.work import Pretrained, Progress
+from pctl.worker.models.members import LoadOptions, Probabilities, SingleScorer
+from pctl.worker.work import Progress
 
 
-class ZeroShot:
-    precision = "llm"
-
+class ZeroShot(SingleScorer):
     def __init__(self, card: MemberCard, open_chat: Callable[[str], Chat]) -> None:
         """`open_chat` is given the LLM's name."""
-        self.labels = card.labels
-        self._settings: dict[str, Any] = card.settings
-        self._open_chat = open_chat
+        super().__init__(card, "llm")
+        self._settings, self._open_chat = ZeroShotSettings.model_validate(card.settings), open_chat
 
-    def score(self, texts: Sequence[str], progress: Progress) -> Scores:
-        with self._open_chat(self._settings["llm"]) as chat:
+    def probabilities(self, texts: Sequence[str], progress: Progress) -> Probabilities:
+        with self._open_chat(self._settings.llm) as chat:
             return np.array(chat.each(partial(self._score_one, chat), texts, progress), np.float32)
 
     def _score_one(self, chat: Chat, text: str) -> list[float]:
-        prompts = self._settings["prompts"]
-        system = prompts["system"].format(definitions=self._settings["definitions"])
+        prompts = self._settings.prompts
+        system = prompts["system"].format(definitions=self._settings.definitions)
         reply = chat.ask(system, prompts["ask"].format(text=quoted(text)), max_tokens=prompts["max_tokens"])
-        named = named_labels(reply, self.labels)
-        return [np.nan if named is None else float(label in named) for label in self.labels]
+        named = named_labels(reply, self.card.labels)
+        return [np.nan if named is None else float(label in named) for label in self.card.labels]
 
 
-def load(folder: Path, card: MemberCard, *, base: Pretrained | None, precision: Precision, llm: Llm | None) -> ZeroShot:
-    return ZeroShot(card, partial(Chat, llm, checkpoints={}, save_checkpoint=lambda path: None))
+def load(folders: Sequence[Path], options: LoadOptions) -> ZeroShot:
+    return ZeroShot(
+        MemberCard.read(folders[0]), partial(Chat, options.llm, checkpoints={}, save_checkpoint=lambda path: None)
+    )
 
 
 def named_labels(reply: Reply, labels: Sequence[str]) -> set[str] | None:

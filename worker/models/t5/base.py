@@ -16,7 +16,6 @@ from pctl.shared.params.t5 import Lora, Quantization
 from pctl.shared.params.t5_memory import refusal
 from pctl.worker.models.hardware import Hardware
 from pctl.worker.models.loading import explained, load_config, refuse_missing
-from pctl.worker.models.members import release_member
 from pctl.worker.work import Pretrained
 
 
@@ -26,7 +25,6 @@ def load_base(base: Pretrained, settings: Lora, hardware: Hardware) -> Any:
         base.location, config.to_dict(), settings, _memory(hardware), bf16=hardware.precision == "bf16"
     ):
         raise StepError(reason)
-    release_member()
     import_bitsandbytes()
     with explained(base):
         t5, found = AutoModelForSeq2SeqLM.from_pretrained(

@@ -5,7 +5,7 @@ from typing import Self
 
 from pctl.shared.params.t5 import Lora, PromptTune
 from pctl.shared.records.member import MemberCard
-from pctl.shared.records.spec import Spec
+from pctl.shared.spec import Spec
 
 
 class T5Card(Spec):

@@ -17,6 +17,7 @@ from pctl.shared.params.scoring import VoteSettings
 from pctl.shared.records.member import MemberCard
 from pctl.shared.settings import Settings
 from pctl.worker.model_cache import ModelCache
+from pctl.worker.models import kernels
 from pctl.worker.models.batches import Batches
 from pctl.worker.models.encoder import frozen, int8
 from pctl.worker.models.encoder.member import EncoderMember
@@ -24,7 +25,8 @@ from pctl.worker.models.encoder.scorer import Encoders
 from pctl.worker.models.encoder.shared_backbone import SharedBackbone
 from pctl.worker.models.training import CHECKPOINT
 from pctl.worker.steps import finetune
-from pctl.worker.work import Pretrained, Work, no_progress
+from pctl.worker.work import Pretrained, no_progress
+from tests.steps import run_step
 from tests.tiny import FAMILIES, keyword_rows, tiny_encoder, training_file
 from tests.worker.models.encoder.test_steps import LABELS, TEXTS, accuracy, cpu_only, fit, plain_scores, weights
 
@@ -51,13 +53,38 @@ def wide(request, tmp_path_factory):
 def test_auto_takes_int8_and_gives_the_labels_of_plain_transformers(wide):
     by_member, report = score(wide, MANY)
     found, expected = np.mean(by_member, 0), np.mean([plain_scores(member, MANY) for member in wide], 0)
-    assert report["precision"] == "int8"
+    assert report.precision == "int8"
     assert 1e-5 < np.abs(found - expected).mean() < 0.003
     assert ((found >= 0.35) == (expected >= 0.35)).all(1).mean() >= 0.99
 
 
-def test_part_of_a_vote_never_takes_int8(wide):
-    assert score(wide, MANY, thresholds=()).report["precision"] != "int8"
+@pytest.fixture
+def fresh_checks():
+    for check in (kernels._products_work, int8._products_work):
+        check.cache_clear()
+    yield
+    for check in (kernels._products_work, int8._products_work):
+        check.cache_clear()
+
+
+@pytest.mark.parametrize("fault", ["missing", "wrong"])
+@pytest.mark.parametrize("operator", ["onednn.qlinear_pointwise", "mkldnn._linear_pointwise"])
+@pytest.mark.parametrize("wide", ["roberta"], indirect=True)
+@pytest.mark.usefixtures("fresh_checks")
+def test_a_broken_private_operator_is_left_unused_with_a_line_in_the_log(wide, monkeypatch, caplog, operator, fault):
+    library, name = operator.split(".")
+    real = getattr(getattr(torch.ops, library), name)
+
+    def broken(*arguments):
+        if fault == "missing":
+            raise AttributeError(f"no operator {name}")
+        return real(*arguments) + 1
+
+    monkeypatch.setattr(getattr(torch.ops, library), name, broken)
+    by_member, report = score(wide, MANY)
+    assert report.precision != "int8"
+    assert np.abs(by_member[0] - plain_scores(wide[0], MANY)).mean() < 0.003
+    assert "oneDNN" in caplog.text
 
 
 def test_the_conversion_is_kept_and_changes_no_score(wide, tmp_path):
@@ -69,13 +96,14 @@ def test_the_conversion_is_kept_and_changes_no_score(wide, tmp_path):
     assert kept == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("int8.safetensors")} != {}
 
 
+@pytest.mark.parametrize("wide", ["roberta"], indirect=True)
 def test_int8_does_not_overflow_on_a_processor_without_vnni(wide):
     code = f"""
 import numpy, pathlib, torch
-torch.cpu._is_vnni_supported = torch.cpu._is_avx512_bf16_supported = lambda: False
+torch.cpu.get_capabilities = lambda: {{"avx2": True}}
 from pctl.worker.models.encoder.shared_backbone import SharedBackbone
-from pctl.worker.models.encoder.member import Loaded
-family = SharedBackbone(Loaded.open(pathlib.Path({str(wide[0])!r})), None)
+from pctl.worker.models.encoder.member import EncoderMember
+family = SharedBackbone(EncoderMember.open(pathlib.Path({str(wide[0])!r})), None)
 rough, exact = (family.score({TEXTS!r}, each, float)[0] for each in ("int8", "fp32"))
 print(numpy.abs(rough - exact).mean())
 """
@@ -184,7 +212,7 @@ def test_a_batch_that_does_not_fit_in_memory_is_split():
 
     batches = Batches(torch.device("cpu"))
     assert batches.run(doubled, [np.full(30, number) for number in range(40)], float) == list(range(0, 80, 2))
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(StepError, match="One row does not fit"):
         batches.run(doubled, [np.zeros(101)], float)
 
 
@@ -193,7 +221,7 @@ def test_a_second_stage_can_keep_the_first_stages_head(tmp_path):
     (out := tmp_path / "second").mkdir()
     params = {"settings": {"epochs": 1, "learning_rate": 1e-9}, "seed": 2, "labels": LABELS, "keeps_head": True}
     rows = training_file(tmp_path / "rows", keyword_rows(16))
-    finetune.run(Work(params=params, inputs={"rows": rows}, out=out, base=Pretrained(location=str(first))))
+    run_step(finetune, params, inputs={"rows": rows}, out=out, base=Pretrained(location=str(first)))
     assert accuracy(out) > 0.9
 
 
@@ -208,7 +236,7 @@ def test_an_encoder_without_a_stack_of_layers_is_trained_whole(tmp_path):
 def test_a_member_that_cannot_be_converted_leaves_int8_to_the_others(wide, tmp_path):
     other, _ = fit(finetune, tiny_encoder(tmp_path / "base", "distilbert"), **BRIEF)
     by_member, report = score([wide[0], other], MANY)
-    assert report["precision"] == "int8"
+    assert report.precision == "int8"
     assert np.abs(by_member[1][:30] - plain_scores(other, MANY[:30])).mean() < 0.003
 
 

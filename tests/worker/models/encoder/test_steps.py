@@ -18,11 +18,12 @@ from pctl.shared.params.scoring import scores_file
 from pctl.shared.records.member import MemberCard
 from pctl.shared.tables.schemas import SHARD
 from pctl.worker.models.loading import masked_language_model
-from pctl.worker.models.members import open_voters, write_scores
+from pctl.worker.models.shards import write_scores
 from pctl.worker.models.training import CHECKPOINT
 from pctl.worker.steps import finetune, pretrain, score
-from pctl.worker.work import Pretrained, Work
+from pctl.worker.work import Pretrained
 from tests.loaded import Loaded
+from tests.steps import run_step
 from tests.tiny import FAMILIES, KEYWORDS, QUICK, keyword_rows, tiny_encoder, training_file
 
 LABELS = list(KEYWORDS)
@@ -36,7 +37,8 @@ def fit(step, base, *, rows=None, labels=LABELS, seed=1, work=None, **settings):
     file = training_file(out.with_suffix(".parquet"), rows or keyword_rows())
     params = {"settings": QUICK | settings, "seed": seed, "labels": labels, "preparation": {}}
     source = Pretrained(location=str(base))
-    return out, step.run(Work(params=params, inputs={"rows": file}, out=out, base=source, **work or {}))
+    params.pop("labels" if step is pretrain else "preparation")
+    return out, run_step(step, params, inputs={"rows": file}, out=out, base=source, **work or {})
 
 
 def weights(folder):
@@ -106,8 +108,8 @@ def test_the_score_step_keeps_every_rows_place(member, tmp_path, statuses):
     texts = ["so awful", None, "so crook"]
     pq.write_table(pa.table([["a", "b", "c"], texts, statuses], schema=SHARD), tmp_path / "rows")
     inputs = {"member.0": member, "rows": tmp_path / "rows"}
-    report = score.run(Work(params={"precision": "fp32", "stakes": {"labels": LABELS}}, inputs=inputs, out=tmp_path))
-    assert (report["precision"], report["rows"]) == ("fp32", statuses.count("ok"))
+    report = run_step(score, {"precision": "fp32", "vote": {"labels": LABELS}}, inputs=inputs, out=tmp_path)
+    assert (report.precision, report.rows) == ("fp32", statuses.count("ok"))
     for row, text, status in zip(pq.read_table(tmp_path / scores_file(0)).to_pylist(), texts, statuses, strict=True):
         expected = pytest.approx(plain_scores(member, [text])[0], abs=1e-5) if status == "ok" else [None] * 3
         assert (list(row), list(row.values())) == (LABELS, expected)
@@ -117,15 +119,6 @@ def test_a_row_with_any_nan_is_written_as_null(tmp_path):
     shard = pa.table([["a", "b"], ["x", "y"], ["ok", "ok"]], schema=SHARD)
     write_scores(tmp_path / "scores", shard, ["p", "q"], np.array([[0.5, np.nan], [0.25, 1]], np.float32))
     assert pq.read_table(tmp_path / "scores").to_pydict() == {"p": [None, 0.25], "q": [None, 1]}
-
-
-def test_only_the_last_member_stays_warm(base):
-    folder, _ = fit(finetune, base, epochs=1)
-    auto, exact = (Work(params={"precision": each}, inputs={"member.0": folder}, out=base) for each in ("auto", "fp32"))
-    first = open_voters(auto)
-    assert open_voters(auto) is first
-    open_voters(exact)
-    assert open_voters(auto) is not first
 
 
 def test_the_score_step_alone_does_not_import_torch():
@@ -145,7 +138,7 @@ def test_the_seed_decides_the_weights_even_across_a_resume(base, step, precision
     settings = {"rows": keyword_rows(40), "epochs": 2, "precision": precision}
     unbroken, _ = fit(step, base, work=keeping, **settings)
     resumed, report = fit(step, base, work={"checkpoints": {CHECKPOINT: kept[3]}}, **settings)
-    assert report["resumed_at"] == 4
+    assert report.resumed_at == 4
     assert weights(unbroken) == weights(resumed) == weights(fit(step, base, **settings)[0])
     assert weights(unbroken) != weights(fit(step, base, seed=2, **settings)[0])
 
@@ -228,7 +221,7 @@ def test_pretraining_lowers_its_loss_and_gives_a_base_to_fine_tune(tmp_path, fam
     rows = [*keyword_rows(62), {"id": "long", "text": "the cat " * 50}, {"id": "empty", "text": ""}]
     base = tiny_encoder(tmp_path / "base", family)
     pretrained, report = fit(pretrain, base, rows=rows, epochs=4)
-    assert report["loss"][-1] < report["loss"][0] - 0.5
+    assert report.loss[-1] < report.loss[0] - 0.5
     member, _ = fit(finetune, pretrained, rows=keyword_rows(8), epochs=1, learning_rate=1e-9)
     [name] = [
         name

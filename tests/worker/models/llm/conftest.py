@@ -6,12 +6,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from pctl.shared.labels.label_set import persuasion_labels
-from pctl.shared.params.augment import Paraphrase, paraphrase_params, translate_params, zero_shot_card
+from pctl.shared.params.augment import Paraphrase, paraphrase_params, translate_params, zero_shot_settings
+from pctl.shared.records.member import MemberCard
 from pctl.shared.tables.schemas import ROWS_FILE, SCORES_FILE, SHARD, TRAINING
 from pctl.worker.models.llm import endpoint
 from pctl.worker.steps import paraphrase, translate, zero_shot
-from pctl.worker.work import Work
 from tests.llm_stand_in import MODEL
+from tests.steps import run_step
 
 
 class Task:
@@ -25,17 +26,18 @@ class Task:
     def paraphrase(self, llm, texts, copies=1):
         rows = [{"id": str(n), "text": t, "labels": ["Doubt"], "unknown": ["Smears"]} for n, t in enumerate(texts)]
         params = paraphrase_params(Paraphrase(copies=copies), persuasion_labels(), llm.model)
-        params["prompts"] |= self.prompts
+        params.prompts.update(self.prompts)
         return self._attempt(paraphrase, llm, params, pa.Table.from_pylist(rows, TRAINING), ROWS_FILE)
 
     def translate(self, llm, texts, name=MODEL):
         params = translate_params(name)
-        params["prompts"] |= self.prompts
+        params.prompts.update(self.prompts)
         return self._attempt(translate, llm, params, shard(texts), ROWS_FILE)
 
     def zero_shot(self, llm, texts):
-        card = zero_shot_card(persuasion_labels(), llm.model)
-        card.settings["prompts"] |= self.prompts
+        settings = zero_shot_settings(labels := persuasion_labels(), llm.model)
+        settings.prompts.update(self.prompts)
+        card = MemberCard(kind="llm", labels=labels.names, settings=settings.model_dump())
         card.write(self.folder)
         return self._attempt(zero_shot, llm, {}, shard(texts), SCORES_FILE)
 
@@ -45,10 +47,8 @@ class Task:
         inputs = {"rows": self.folder / "in.parquet", "member": self.folder}
         pq.write_table(table, inputs["rows"])
         kept = {path.name: path for path in self.kept.iterdir()}
-        report = step.run(
-            Work(params=params, inputs=inputs, out=out, llm=llm, checkpoints=kept, save_checkpoint=self._keep)
-        )
-        return pq.read_table(out / result).to_pylist(), report["counts"]
+        report = run_step(step, params, inputs=inputs, out=out, llm=llm, checkpoints=kept, save_checkpoint=self._keep)
+        return pq.read_table(out / result).to_pylist(), report.counts
 
     def _keep(self, path):
         shutil.move(path, self.kept / path.name)

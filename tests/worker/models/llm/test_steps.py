@@ -1,5 +1,6 @@
 from pctl.shared.labels.label_set import persuasion_labels
-from pctl.shared.params.augment import Paraphrase, zero_shot_card
+from pctl.shared.params.augment import Paraphrase, zero_shot_settings
+from pctl.shared.records.member import MemberCard
 from tests.llm_stand_in import MODEL, Answer, StandIn
 from tests.loaded import Loaded
 
@@ -82,7 +83,8 @@ def test_zero_shot_gives_ones_and_zeros_and_no_scores_without_a_usable_reply(tas
 
 
 def test_a_zero_shot_member_opens_like_any_other(tmp_path):
-    zero_shot_card(persuasion_labels(), MODEL).write(tmp_path)
+    settings = zero_shot_settings(labels := persuasion_labels(), MODEL).model_dump()
+    MemberCard(kind="llm", labels=labels.names, settings=settings).write(tmp_path)
     with StandIn() as server:
         member = Loaded(tmp_path, llm=server.llm)
         assert member.score(["harmless"]).sum() == 0

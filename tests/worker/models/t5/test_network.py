@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pctl.shared.errors import StepError
 from pctl.shared.params.t5 import Lora
-from pctl.worker.models.encoder.kernels import tune_for_training
 from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.kernels import tune_for_training
 from pctl.worker.models.loading import load_tokenizer
 from pctl.worker.models.t5 import constrained, free
 from pctl.worker.models.t5.adapters import new_lora

@@ -13,6 +13,7 @@ from transformers import AutoTokenizer, T5ForConditionalGeneration
 from pctl.shared.errors import StepError
 from pctl.shared.records.member import MemberCard
 from pctl.worker.models.hardware import Hardware
+from pctl.worker.models.members import LoadOptions
 from pctl.worker.models.t5 import free, scorer
 from pctl.worker.models.t5.adapters import load_lora, load_prompt
 from pctl.worker.models.t5.base import load_base
@@ -92,7 +93,7 @@ def test_a_reloaded_member_predicts_what_the_trained_one_did(tmp_path, base, row
         run_prompt_tune(second, base, rows, first)
         for folder, network in zip((first, second), trained[-2:], strict=True):
             live = scorer.T5(network, Pretrained(location=str(base)), MemberCard.read(folder), Hardware.choose("fp32"))
-            assert score(folder, base) == pytest.approx(live.score(TEXTS, lambda done, total: None), abs=1e-4)
+            assert score(folder, base) == pytest.approx(live.probabilities(TEXTS, lambda done, total: None), abs=1e-4)
 
 
 def test_removing_either_adapter_changes_the_output(tmp_path, member, adapter, base, rows):
@@ -146,10 +147,8 @@ def test_free_decoding_gives_labels_and_counts_lists_that_it_cut_off(tmp_path, a
     def freely(limit):
         folder = tmp_path / str(limit)
         run_prompt_tune(folder, base, rows, adapter, epochs=0, decoding="free", max_new_tokens=limit)
-        t5 = scorer.load(
-            folder, MemberCard.read(folder), base=Pretrained(location=str(base)), precision="fp32", llm=None
-        )
-        return t5.score(TEXTS, lambda done, total: None), t5.counts
+        t5 = scorer.load([folder], LoadOptions(base=Pretrained(location=str(base)), precision="fp32"))
+        return t5.probabilities(TEXTS, lambda done, total: None), t5.counts
 
     given, counts = freely(20)
     assert (given == GOLD).mean() > 0.95
@@ -169,7 +168,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, base, rows, precision):
         **settings,
     )
     report = run_lora(tmp_path / "resumed", base, rows, work={"checkpoints": {CHECKPOINT: kept}}, **settings)
-    assert report["resumed_at"] == 2
+    assert report.resumed_at == 2
     assert files(tmp_path / "resumed") == files(tmp_path / "whole")
 
 

@@ -5,17 +5,18 @@ further fifth, in bf16 too.
 """
 
 import copy
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, cast
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import torch
 from torch import nn
-from transformers.activations import GELUActivation
 
-from pctl.worker.models.encoder.packed import can_pack
-from pctl.worker.models.hardware import Hardware
-from pctl.worker.models.loading import Model, output_layer
+from pctl.worker.models.hardware import Hardware, cpu_has
+from pctl.worker.models.loading import Model
+
+log = logging.getLogger(__name__)
 
 
 def tune_for_training(model: Model, hardware: Hardware) -> None:
@@ -31,36 +32,43 @@ def sharing_weights[M: nn.Module](module: M) -> M:
     return copy.deepcopy(module, {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())})
 
 
-def tune_for_scoring(models: nn.ModuleList, hardware: Hardware, *, lay_out: bool) -> None:
-    """The models must then run under `hardware.autocast()`, and can no longer be trained or saved.
-
-    The residual stream, the layer norms and the output layer stay in fp32, which keeps bf16's scores close to fp32's.
-    Laying the weights out copies them, which a few rows do not repay.
-    """
-    for model in cast(Sequence[Model], models):
-        replace_modules(model, nn.Linear, partial(_exact_if, output_layer(model)))
-        tune_layers(model.base_model.encoder.layer if can_pack(model) else model.base_model, hardware, lay_out=lay_out)
-
-
-def _exact_if(output: nn.Linear, linear: nn.Linear) -> nn.Module:
-    return _ExactLinear(linear) if linear is output else linear
-
-
-def tune_layers(layers: nn.Module, hardware: Hardware, *, lay_out: bool) -> None:
-    if not has_onednn(hardware):
-        replace_modules(layers, nn.Linear, lambda linear: _Cast(linear, hardware.dtype))
-        return
-    replace_modules(layers, nn.Linear, lambda linear: FrozenLinear(linear, hardware.dtype, lay_out=lay_out))
-    for layer in cast(Sequence[Model], layers if isinstance(layers, nn.ModuleList) else ()):
-        if type(getattr(layer.intermediate, "intermediate_act_fn", None)) is GELUActivation:
-            layer.intermediate = layer.intermediate.dense
-            layer.intermediate.activation = "gelu"
-
-
 def has_onednn(hardware: Hardware) -> bool:
-    if hardware.device.type != "cpu" or not (torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()):
+    if hardware.device.type != "cpu" or not (torch.backends.mkldnn.is_available() and cpu_has("avx2")):
         return False
-    return hardware.precision == "fp32" or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return (hardware.precision == "fp32" or cpu_has("avx512_bw")) and _products_work(hardware.dtype)
+
+
+def passes(what: str, found: Callable[[], torch.Tensor], expected: torch.Tensor, tolerance: float) -> bool:
+    """Whether private operators of torch give `expected`. Any release may change or drop them."""
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            error = float((found().float() - expected).abs().max() / expected.abs().max())
+        problem = None if error <= tolerance else f"they are off by {error:.1%}"
+    except (AttributeError, RuntimeError, TypeError) as failure:
+        problem = str(failure).partition("\n")[0]
+    if problem:
+        log.warning(
+            "oneDNN's %s cannot be used with torch %s (%s), so a slower path runs.", what, torch.__version__, problem
+        )
+    return not problem
+
+
+@cache
+def _products_work(dtype: torch.dtype) -> bool:
+    generator = torch.Generator().manual_seed(0)
+    inputs, weight = (torch.randn(rows, 64, generator=generator).to(dtype) for rows in (16, 32))
+    bias = torch.randn(32, generator=generator)
+
+    def found() -> torch.Tensor:
+        return torch.stack([_product(inputs, each, bias, "gelu") for each in (weight, _laid_out(weight))])
+
+    expected = nn.functional.gelu((inputs.double() @ weight.double().T + bias).float())
+    return passes(f"products in {dtype}", found, expected, 1e-5 if dtype == torch.float32 else 1e-2)
+
+
+def _laid_out(weight: torch.Tensor) -> torch.Tensor:
+    result: torch.Tensor = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+    return result
 
 
 def replace_modules(model: nn.Module, kind: type[nn.Module], make: Callable[[Any], nn.Module]) -> None:
@@ -82,13 +90,13 @@ class _StandIn(nn.Module):
         self.weight, self.bias = linear.weight, linear.bias
 
 
-class _ExactLinear(_StandIn):
+class ExactLinear(_StandIn):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         with torch.autocast(inputs.device.type, enabled=False):
             return nn.functional.linear(inputs.float(), self.weight, self.bias)
 
 
-class _Cast(_StandIn):
+class CastLinear(_StandIn):
     def __init__(self, linear: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__(linear)
         self.cast = [each if each is None else each.to(dtype) for each in (linear.weight, linear.bias)]
@@ -101,7 +109,7 @@ class FrozenLinear(_StandIn):
     def __init__(self, linear: nn.Linear, dtype: torch.dtype, *, lay_out: bool = True) -> None:
         super().__init__(linear)
         weight = linear.weight.detach().to(dtype)
-        self.laid_out = torch.ops.mkldnn._reorder_linear_weight(weight, 1024) if lay_out else weight
+        self.laid_out = _laid_out(weight) if lay_out else weight
         self.activation = "none"
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,98 @@
+"""Encoder members: optional pretraining and a first stage for each base, then fine-tuning for each seed."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pctl.scheduler.plans.bases import Base
+from pctl.scheduler.plans.graph import Graph, printable
+from pctl.scheduler.plans.members.kind import Start, TrainedKind
+from pctl.scheduler.plans.training_rows import TrainingRows
+from pctl.scheduler.recipes import Recipe
+from pctl.shared import steps
+from pctl.shared.datasets.held_out import set_aside
+from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.params.encoder import Finetune, FinetuneParams, PretrainParams
+from pctl.shared.records.model import Member
+from pctl.shared.records.tasks import Output
+
+_SHARED_SEED = 42  # Of the stages before the members' own, so that adding a member reuses them.
+
+
+class Encoder(TrainedKind):
+    name = "encoder"
+    stages = ("finetune", "pretrain", "first_stage")
+    group_size = 8
+    checks_precision = True
+
+    def takes(self, base: Base) -> bool:
+        return True
+
+    def check(self, graph: Graph, base: Base, recipe: Recipe, labels: LabelSet) -> None:
+        if base.head_labels:
+            why = "pretraining needs another" if recipe.pretrain.epochs else why_new_head(base, recipe.finetune, labels)
+            graph.notes.append(head_note(base, why))
+
+    def add_shared_stages(self, start: Start, rows: TrainingRows, labels: LabelSet) -> Start:
+        if rows.recipe.pretrain.epochs:
+            start = start._replace(weights=_add_pretraining(start, rows))
+        if rows.has_first_stage:
+            start = start._replace(weights=_add_first_stage(start, rows, labels), has_head=True)
+        return start
+
+    def add_member(self, start: Start, seed: int, rows: TrainingRows, labels: LabelSet, title: str) -> Member:
+        params = _params(start, rows.recipe.finetune, seed, rows, labels)
+        inputs = {"base": start.weights, "rows": rows.last_stage}
+        return Member(
+            title=title, kind=self.name, files=rows.graph.add(steps.FINETUNE, params, inputs, title + rows.suffix)
+        )
+
+
+def why_new_head(base: Base, settings: Finetune, labels: LabelSet) -> str | None:
+    """Why the base's output layer cannot be trained further. None if it can."""
+    if base.head_labels != labels.names:
+        return "it has other labels than this model, or has them in another order"
+    pooling = "tokens" if base.config["architectures"][0].endswith("TokenClassification") else "first"
+    return None if pooling == settings.pooling else f"it takes --set pooling={pooling}"
+
+
+def head_note(base: Base, why_new: str | None) -> str:
+    if why_new:
+        return f"The trained output layer of {base.name} gives way to a new one, as {why_new}."
+    return f"Training goes on from the output layer of {base.name}, which has this model's labels."
+
+
+def finetune_params(base: Base, settings: Finetune, seed: int, labels: LabelSet) -> FinetuneParams:
+    """For training straight from the base. If that is a classifier for these labels, all that it has learnt stays."""
+    if why_new_head(base, settings, labels):
+        return FinetuneParams(settings=settings, seed=seed, labels=labels.names)
+    settings = settings.model_copy(update={"prior_bias": False})
+    return FinetuneParams(settings=settings, seed=seed, labels=labels.names, keeps_head=True)
+
+
+def _params(start: Start, settings: Finetune, seed: int, rows: TrainingRows, labels: LabelSet) -> FinetuneParams:
+    if start.has_head or rows.recipe.pretrain.epochs:
+        return FinetuneParams(settings=settings, seed=seed, labels=labels.names, keeps_head=start.has_head)
+    return finetune_params(start.base, settings, seed, labels)
+
+
+def _add_pretraining(start: Start, rows: TrainingRows) -> Output:
+    texts = rows.stored(pa.concat_tables([rows.data.train, rows.data.extra, rows.unlabelled]), "all texts")
+    params = PretrainParams(
+        settings=rows.recipe.pretrain, seed=_SHARED_SEED, preparation=rows.recipe.finetune.preparation
+    )
+    title = printable(start.base.title) + rows.suffix
+    return rows.graph.add(steps.PRETRAIN, params, {"base": start.weights, "rows": texts}, title)
+
+
+def _add_first_stage(start: Start, rows: TrainingRows, labels: LabelSet) -> Output:
+    stage, extra = rows.recipe.first_stage, rows.data.extra
+    is_blank = pc.equal(pc.list_value_length(extra["labels"]), 0)
+    blank, labelled = extra.filter(is_blank), extra.filter(pc.invert(is_blank))
+    room, wanted = stage.blank_share * labelled.num_rows, (1 - stage.blank_share) * blank.num_rows
+    if labelled and room < wanted:
+        extra = pa.concat_tables([labelled, set_aside(blank, room / wanted, _SHARED_SEED)])
+    settings = rows.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
+    # Folds share it, unless one of their texts is among these rows.
+    inputs = {"base": start.weights, "rows": rows.graph.table(rows.unseen(extra))}
+    params = _params(start, settings, _SHARED_SEED, rows, labels)
+    return rows.graph.add(steps.FINETUNE, params, inputs, f"{printable(start.base.title)}, first stage")
