@@ -1,5 +1,6 @@
 """What every command starts from, and the options that several share."""
 
+import io
 import os
 from collections.abc import Callable
 from functools import cached_property
@@ -45,6 +46,13 @@ class Positive(click.FloatRange):
         return number
 
 
+def _known_encoding(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    try:
+        return name and io.TextIOWrapper(io.BytesIO(), name).encoding
+    except LookupError, ValueError:
+        raise click.BadParameter(f"{name!r} is not an encoding. Give one such as utf-8, cp1252 or cp1251.") from None
+
+
 def example(*lines: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
@@ -68,6 +76,18 @@ job_argument = click.argument("job_id", metavar="JOB", shell_complete=complete_j
 model_argument = click.argument("reference", metavar="NAME[@VERSION]", shell_complete=complete_model)
 labels_option = click.option(
     "--labels", "label_file", metavar="FILE", help="Your own label set, in place of the 20 techniques."
+)
+text_column_option = click.option("--text-column", metavar="NAME", help="Where the text is, if not under a usual name.")
+id_column_option = click.option("--id-column", metavar="NAME", help="Where the id is, if not under a usual name.")
+encoding_option = click.option(
+    "--encoding", metavar="NAME", callback=_known_encoding, help="Of text files, if not UTF-8, UTF-16 or Windows-1252."
+)
+keep_option = click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLUMNS",
+    callback=lambda _context, _parameter, lists: tuple(name for names in lists for name in names.split(",") if name),
+    help="Columns to carry into the results, with commas or repeated.",
 )
 precision_option = click.option(
     "--precision",

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from rich.table import Table
 
-from pctl.cli.context import example, json_option, labels_option
+from pctl.cli.context import encoding_option, example, json_option, labels_option
 from pctl.cli.terminal import console, print_json, table
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_file import chosen_labels
@@ -23,14 +23,19 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("predictions", type=_FILE)
 @click.argument("gold", type=_FILE)
 @labels_option
+@encoding_option
 @json_option
-def evaluate(predictions: Path, gold: Path, label_file: str | None, as_json: bool) -> None:
+def evaluate(predictions: Path, gold: Path, label_file: str | None, encoding: str | None, as_json: bool) -> None:
     """Score predictions against gold labels, as the official scorer does, with 95% bootstrap intervals."""
     labels = chosen_labels(label_file)
+    # Predictions are pctl's own, in UTF-8, so --encoding is that of the gold file.
     guesses, truths = metrics.pair_by_id(
-        read_label_sets(predictions, labels), read_label_sets(gold, labels), str(predictions), str(gold)
+        read_label_sets(predictions, labels),
+        read_label_sets(gold, labels, encoding),
+        str(predictions),
+        str(gold),
     )
-    estimates = Bootstrap(truths, _texts(gold) or [""] * len(truths), labels).estimate(guesses)
+    estimates = Bootstrap(truths, _texts(gold, encoding) or [""] * len(truths), labels).estimate(guesses)
     if as_json:
         print_json(
             metrics.score(guesses, truths, labels).model_dump()
@@ -47,10 +52,11 @@ def evaluate(predictions: Path, gold: Path, label_file: str | None, as_json: boo
     console().print(table([f"On {len(truths):,} rows", ">Score", ">95% interval"], rows))
 
 
-def _texts(gold: Path) -> list[str] | None:
+def _texts(gold: Path, encoding: str | None) -> list[str] | None:
     """None if no one column holds them: a gold file needs only ids and labels."""
     try:
-        return [text for shard in read_dump([gold], Columns(), 65_536) for text in shard["text"].to_pylist()]
+        shards = read_dump([gold], Columns(encoding=encoding), 65_536)
+        return [text for shard in shards for text in shard["text"].to_pylist()]
     except InputError:
         return None
 

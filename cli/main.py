@@ -12,6 +12,7 @@ from pctl.cli.terminal import plain, say
 from pctl.shared.errors import InputError, PctlError
 
 _MODULES = {
+    "inspect": "inspect",
     "submit": "submit.group",
     "status": "jobs.status",
     "logs": "jobs.logs",

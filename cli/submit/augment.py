@@ -37,10 +37,12 @@ def augment(
     labels_column: str | None,
     text_column: str | None,
     id_column: str | None,
+    encoding: str | None,
     **options: Any,
 ) -> None:
     """Make new training rows, each with its method and its source row. Give them to `train` as another --train."""
-    how, columns = SubmitOptions(**options), Columns(text=text_column, id=id_column, labels=labels_column)
+    how = SubmitOptions(**options)
+    columns = Columns(text=text_column, id=id_column, labels=labels_column, encoding=encoding)
     if (method == "pseudo-labels") != bool(model) or (model and (assignments or label_file)):
         raise InputError("--method pseudo-labels takes --model, and the other methods take --set and --labels.")
     if model:

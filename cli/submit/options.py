@@ -34,10 +34,7 @@ submit_options = _together(
 out_option = click.option(
     "--out", type=click.Path(path_type=Path), help="Wait, and write .jsonl, .csv, .tsv, .parquet or .json."
 )
-column_options = _together(
-    click.option("--text-column", metavar="NAME", help="Where the text is, if not under a usual name."),
-    click.option("--id-column", metavar="NAME", help="Where the id is, if not under a usual name."),
-)
+column_options = _together(shared.text_column_option, shared.id_column_option, shared.encoding_option)
 labels_column_option = click.option(
     "--labels-column", metavar="NAME", help="Where the labels are, if not under a usual name."
 )
@@ -48,6 +45,11 @@ label_options = _together(shared.labels_option, labels_column_option, set_option
 
 
 def data_files(options: dict[str, Any]) -> DataFiles:
-    columns = Columns(text=options["text_column"], id=options["id_column"], labels=options["labels_column"])
+    columns = Columns(
+        text=options["text_column"],
+        id=options["id_column"],
+        labels=options["labels_column"],
+        encoding=options["encoding"],
+    )
     roles = options.keys() & {"train", "dev", "validation", "extra", "unlabelled", "extra_labels"}
     return DataFiles(**{role: options[role] for role in roles}, columns=columns)

@@ -19,9 +19,7 @@ from pctl.shared.tables.columns import Columns
 @click.option("--model", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
 @out_option
 @column_options
-@click.option(
-    "--keep", multiple=True, metavar="COLUMNS", help="Columns to carry into the results, with commas or repeated."
-)
+@shared.keep_option
 @click.option("--translate", is_flag=True, help="Have the LLM put the rows that are not English into English first.")
 @shared.reads_option
 @shared.precision_option
@@ -37,21 +35,20 @@ def score(
     model: str,
     text_column: str | None,
     id_column: str | None,
-    keep: Sequence[str],
+    encoding: str | None,
+    keep: tuple[str, ...],
     translate: bool,
     reads: Reads | None,
     precision: Precision,
     shard_rows: int,
     **options: Any,
 ) -> None:
-    """Score files, folders or s3:// objects. Every row comes back, in its place."""
+    """Score files, folders, archives or s3:// objects. Every row comes back, in its place."""
     how = SubmitOptions(**options)
     request = ScoreRequest(
         dumps=dumps,
         model=model_to_use(context, how, model),
-        columns=Columns(
-            text=text_column, id=id_column, keep=tuple(name for names in keep for name in names.split(",") if name)
-        ),
+        columns=Columns(text=text_column, id=id_column, keep=keep, encoding=encoding),
         shard_rows=shard_rows,
         translate=translate,
         precision=precision,

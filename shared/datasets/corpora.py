@@ -23,12 +23,11 @@ class Corpus(Spec):
     def annotated(self) -> set[str]:
         return {label for meant in self.labels.values() for label in meant}
 
-    def translate(self, names: Iterable[str], labels: LabelSet) -> tuple[set[str], set[str]]:
-        """A row's labels, and those that are unknown: never annotated, or part of a merged class that the row has."""
-        given, unknown = set[str](), labels.labels.keys() - self.annotated
-        for name in names:
-            (given if len(self.labels[name]) == 1 else unknown).update(self.labels[name])
-        return given, unknown - given
+    def translate(self, names: Iterable[str], labels: LabelSet) -> tuple[list[str], set[str]]:
+        """A row's labels in its order, and the unknown ones: never annotated, or in a merged class that the row has."""
+        classes = [self.labels[name] for name in names]
+        given = list(dict.fromkeys(meant[0] for meant in classes if len(meant) == 1))
+        return given, (labels.labels.keys() - self.annotated).union(*classes).difference(given)
 
 
 def read_corpus(path: Path, labels: LabelSet) -> Corpus:

@@ -6,7 +6,8 @@ from typing import Any
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet, persuasion_labels
-from pctl.shared.tables.formats.text import NOT_UTF8, has_bad_bytes, read_lines
+from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.formats.text import TextFile, has_bad_bytes
 
 
 def read_label_file(path: Path) -> LabelSet:
@@ -32,9 +33,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def _read(path: Path) -> str:
-    text = "".join(line for _, line in read_lines(path))
+    text = "".join(line for _, line in TextFile(File.at(path)).as_saved().lines())
     if has_bad_bytes(text):
-        raise InputError(f"{path} cannot be read, as {NOT_UTF8}.")
+        raise InputError(f"{path} is not UTF-8 text throughout. Save it as UTF-8.")
     return text
 
 

@@ -52,6 +52,12 @@ def clean_text(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\\n", "\n").replace("\xa0", " ")).strip()
 
 
+def cleaned_offset(text: str, offset: int) -> int:
+    """Where a place in `text` is in `clean_text(text)`."""
+    # The letter keeps the white space before that place from being trimmed.
+    return min(len(clean_text(text[:offset] + "x")) - 1, len(clean_text(text)))
+
+
 def without_guard(cell: str) -> str:
     """Undo what keeps a cell of our own CSV files from running as a formula."""
     return cell[1:] if _NEUTRALISED.match(cell) else cell

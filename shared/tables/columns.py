@@ -1,13 +1,14 @@
 """Which of a file's columns hold the text, the id and the labels."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Literal
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import fold
+from pctl.shared.tables.formats.files import File
 
 Role = Literal["text", "id", "labels"]
 
@@ -24,12 +25,13 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    """The columns that the user named. Where one is None, its usual names are looked for."""
+    """What the user said about a file. Where a column is None, its usual names are looked for."""
 
     text: str | None = None
     id: str | None = None
     labels: str | None = None
     keep: tuple[str, ...] = ()
+    encoding: str | None = None
 
     def roles(self, names: Iterable[str]) -> set[Role]:
         """The parts that columns of these names could play. It tells a header from a title."""
@@ -46,8 +48,10 @@ class Columns:
 class Header:
     """The names of a file's columns."""
 
-    path: Path
+    file: File
     names: Sequence[str]
+    paths: Callable[[], Sequence[str]] = tuple
+    """The dotted paths into nested values. They count as columns only where the user names them."""
 
     def find(self, role: Role, named: str | None) -> str | None:
         if named is not None:
@@ -64,7 +68,14 @@ class Header:
         return name
 
     def named(self, name: str) -> str:
-        found = [column for column in self.names if column == name] or self.matching(name)
+        found = [column for column in self.names if column == name]
+        if not found and "." in name:
+            # Of an array, `paths` has only the first item.
+            path = name.replace("[]", "")
+            first = re.sub(r"\.\d+\b", ".0", path)
+            found = [path] if {path, first} & set(self.paths()) else []
+            found = found or [column for column in self.paths() if name_key(column) == name_key(path)]
+        found = found or self.matching(name)
         if not found:
             raise self._refusal(f"has no column {name!r}", "Name one of those.")
         if len(found) > 1:
@@ -75,11 +86,17 @@ class Header:
         return [column for column in self.names if name_key(column) == name_key(name)]
 
     def _refusal(self, problem: str, cure: str) -> InputError:
-        listed = ", ".join(repr(name[:60]) for name in self.names[:40]) or "none"
-        return InputError(f"{self.path} {problem}. Its columns are: {listed}. {cure}")
+        listed = ", ".join(repr(name[:60]) for name in [*self.names, *self.paths()][:60]) or "none"
+        return InputError(f"{self.file} {problem}. Its columns are: {listed}. {cure}")
 
 
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """The form in which `Meme Text`, `meme_text` and `memeText` are equal."""
     return "".join(filter(str.isalnum, fold(name))) or name
+
+
+@lru_cache(maxsize=4096)
+def is_usual(name: str) -> bool:
+    """Whether a column of this name would be taken for the text, the id or the labels."""
+    return bool(Columns().roles([name]))

@@ -1,7 +1,6 @@
 """A dump, as people have it, streamed into shards. Every row comes back in its place."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,16 @@ from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
 from pctl.shared.tables.cells import as_string, clean_text
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.formats.detect import SUFFIXES, format_suffix, open_source
 from pctl.shared.tables.formats.source import ABSENT, Source
 from pctl.shared.tables.schemas import DAMAGED, EMPTY, OK, SHARD
+from pctl.shared.tables.sources import open_sources
 
 SHARD_CHARACTERS = 64_000_000
 KEPT_PREFIX = "kept:"
 """Sets a kept `id`, `text` or `status` apart from the shard's own. `write_results` takes it off again."""
+NOT_A_TEXT = "its text is a list or an object (--text-column takes a dotted path into it)"
 _ROWS_TO_JUDGE = 1000
 _CAUSES_TO_NAME = 3
-# Hidden files, Excel's lock files, and what Spark, macOS and people leave beside the data.
-_NOT_DATA = re.compile(r"(^|/)(\.|~\$|_[^./]*(/|$)|(README|LICEN[CS]E)(\.\w+)?$)", re.IGNORECASE)
 _log = logging.getLogger(__name__)
 
 DumpRow = tuple[str | None, ...]
@@ -30,42 +28,33 @@ DumpRow = tuple[str | None, ...]
 
 def read_dump(paths: Sequence[Path], columns: Columns, shard_rows: int) -> Iterator[pa.Table]:
     """Tables with the columns of SHARD and then the kept ones. Where they are cut depends on the rows alone."""
+    yield from read_shards([source for path in paths for source in open_sources(path, columns)], columns, shard_rows)
+
+
+def read_shards(sources: Sequence[Source], columns: Columns, shard_rows: int) -> Iterator[pa.Table]:
     keep = [KEPT_PREFIX + name if name in SHARD.names else name for name in dict.fromkeys(columns.keep)]
     names = SHARD.names + keep
-    files = dump_files(paths)
     # Each file's columns are checked first, so that a mistake in the last is not found after all the others are read.
-    for path in files[1:]:
-        _chosen_columns(open_source(path, columns), columns)
+    for source in sources:
+        chosen_columns(source, columns)
     rows: list[DumpRow] = []
     position = size = 0
-    for path in files:
-        for row in _file_rows(open_source(path, columns), columns, position):
+    for source in sources:
+        for row in file_rows(source, columns, position):
             rows.append(row)
             position += 1
             size += len(row[0] or "") + len(row[1] or "") + (sum(len(cell or "") for cell in row[3:]) if keep else 0)
             if len(rows) == shard_rows or size >= SHARD_CHARACTERS:
                 yield _table(rows, names)
                 rows, size = [], 0
+    if not position:
+        raise no_posts(sources[0])
     if rows:
         yield _table(rows, names)
 
 
-def dump_files(paths: Sequence[Path]) -> list[Path]:
-    return [file for path in paths for file in (_tables_under(path) if path.is_dir() else [path])]
-
-
-def _tables_under(folder: Path) -> list[Path]:
-    files = [
-        file
-        for file in sorted(folder.rglob("*"))
-        if (file.is_symlink() or not file.is_dir()) and not _NOT_DATA.search(file.relative_to(folder).as_posix())
-    ]
-    tables = [file for file in files if format_suffix(file) in SUFFIXES and not file.is_dir()]
-    if not tables:
-        raise InputError(f"The folder {folder} holds no JSON, JSON Lines, CSV, TSV, Parquet, Excel or text file.")
-    if others := set(files).difference(tables):
-        _log.warning("Passing over files that are not tables (%d), such as %s.", len(others), min(others))
-    return tables
+def no_posts(source: Source) -> InputError:
+    return InputError(f"{source.file} has no posts. Check that it is the right file of the export.")
 
 
 def row_id(value: Any, position: int) -> str:
@@ -85,15 +74,16 @@ def row_text(value: Any, source: Source, number: int) -> str | None:
     return clean_text(text)
 
 
-def _chosen_columns(source: Source, columns: Columns) -> tuple[str | None, list[str]]:
+def chosen_columns(source: Source, columns: Columns) -> tuple[str | None, list[str]]:
     """The id's column, then the text's and the kept ones."""
     header = source.header
     text = header.require("text", columns.text)
     return header.find("id", columns.id), [text, *map(header.named, dict.fromkeys(columns.keep))]
 
 
-def _file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[DumpRow]:
-    id_column, others = _chosen_columns(source, columns)
+def file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[DumpRow]:
+    """Each row's id, text and status, and then its kept cells."""
+    id_column, others = chosen_columns(source, columns)
     count = damaged = 0
     causes: dict[str, str] = {}  # The first row with each.
     for count, (number, values, problem) in enumerate(source.rows([*others, id_column] if id_column else others), 1):
@@ -102,14 +92,14 @@ def _file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[D
         if text is None:
             damaged += 1
             if len(causes) < _CAUSES_TO_NAME:
-                causes.setdefault(problem or "its text is a list or an object", f"{source.unit} {number}")
+                causes.setdefault(problem or NOT_A_TEXT, f"{source.unit} {number}")
             if count >= _ROWS_TO_JUDGE and 2 * damaged > count:
                 break
         row = (identifier, text or "", OK if text else DAMAGED if text is None else EMPTY)
         yield (*row, *(None if cell is ABSENT else as_string(cell) for cell in values[1:])) if columns.keep else row
-    path = source.header.path
+    path = source.file
     first_damage = "; then ".join(f"{where}, as {cause}" for cause, where in causes.items())
-    if not count:
+    if not count and not source.export:  # One chat or page of many may well have no posts.
         raise InputError(f"{path} has no rows. Export it again.")
     if 2 * damaged > count:
         raise InputError(

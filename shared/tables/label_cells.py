@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import fold
 from pctl.shared.tables.cells import as_string
 from pctl.shared.tables.columns import Columns, name_key
+from pctl.shared.tables.exports.labelling_tools import OWN_LABEL_KEYS
 from pctl.shared.tables.formats.source import ABSENT, Source
 
 _DELIMITER = re.compile(r"([,;|\n\t])")
@@ -18,6 +19,14 @@ _NO_LABELS = {"", "none", "nan", "null", "n/a", "-", "set()"}
 _MARKS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True) | dict.fromkeys(
     ("0", "0.0", "false", "no", "n", ""), False
 )
+
+
+class Span(NamedTuple):
+    """`text[start:end]` has the label."""
+
+    label: str
+    start: int
+    end: int
 
 
 class Vocabulary:
@@ -47,14 +56,22 @@ class Vocabulary:
 
     def names_in(self, value: Any) -> list[str]:
         """Known names in their proper spelling, and unknown ones as they were written."""
-        if isinstance(value, list):
-            # The task's span files give each label as an object.
-            items = (item.get("technique", item) if isinstance(item, dict) else item for item in value)
-            return [name for item in items for name in self._split(as_string(item) or "")]
+        return [name for name, _, _ in self.marks_in(value)]
+
+    def marks_in(self, value: Any) -> list[tuple[str, Any, Any]]:
+        """Each name with the start and the end of its span, which are None if it has none."""
+        if isinstance(value, list | dict) and value != {}:
+            marks = map(_name_and_offsets, value if isinstance(value, list) else [value])
+            return [
+                (name, start, end)
+                for names, start, end in marks
+                for written in (names if isinstance(names, list) else [names])
+                for name in self._split(as_string(written) or "")
+            ]
         cell = (as_string(value) or "").strip()
         if cell[:1] + cell[-1:] in ("[]", "{}", "()") and not self.find(cell):
-            return self.names_in(_listed(cell))
-        return list(self._split(cell))
+            return self.marks_in(_listed(cell))
+        return [(name, None, None) for name in self._split(cell)]
 
     def _split(self, cell: str) -> Iterator[str]:
         """The longest known name wins, because a name may have commas in it."""
@@ -77,22 +94,28 @@ class LabelColumns:
     def __init__(self, source: Source, columns: Columns, vocabulary: Vocabulary) -> None:
         self._source, self._vocabulary = source, vocabulary
         header = source.header
-        listed = header.find("labels", columns.labels)
+        named = (
+            None
+            if source.export and "is_labelled" in header.names and columns.labels in OWN_LABEL_KEYS
+            else columns.labels
+        )
+        listed = header.find("labels", named)
         self.marked = (
             {} if listed else {column: name for column in header.names if (name := vocabulary.heading(column))}
         )
         """Each label's own column, if the file has such columns."""
-        self.names = [header.named(column) for column in self.marked] or [header.require("labels", columns.labels)]
+        self.names = [header.named(column) for column in self.marked] or [header.require("labels", named)]
         if self.marked:
             self._refuse_misspelled_columns()
 
-    def read(self, values: list[Any], number: int) -> list[str]:
+    def read(self, values: list[Any], number: int) -> list[tuple[str, Any, Any]]:
+        """As `Vocabulary.marks_in` gives them."""
         if all(value is ABSENT for value in values):
             raise InputError(f"{self._source.where(number)} has no {self.names[0]!r}. Give [] for no labels.")
         if not self.marked:
-            return self._vocabulary.names_in(values[0])
+            return self._vocabulary.marks_in(values[0])
         marks = zip(self.marked.values(), values, strict=True)
-        return [name for name, value in marks if self._is_marked(name, value, number)]
+        return [(name, None, None) for name, value in marks if self._is_marked(name, value, number)]
 
     def _is_marked(self, name: str, value: Any, number: int) -> bool:
         mark = "" if value is ABSENT else fold(as_string(value) or "")
@@ -105,15 +128,26 @@ class LabelColumns:
             nearest = self._vocabulary.nearest(column, cutoff=0.75)
             if nearest and nearest not in self.marked.values() and not Columns().roles([column]):
                 raise InputError(
-                    f"{self._source.header.path} has the column {column!r}, which is no label. "
+                    f"{self._source.file} has the column {column!r}, which is no label. "
                     f"Did you mean {nearest!r}? Rename the column."
                 )
 
 
-def _listed(cell: str) -> list[Any]:
+def _name_and_offsets(item: Any) -> tuple[Any, Any, Any]:
+    """The forms in which the shared tasks and the labelling tools write a label."""
+    match item:
+        case [int(start), int(end), name]:
+            return name, start, end
+        case {"technique": name} | {"label": name} | {"labels": name} | {"choices": name}:
+            return name, item.get("start", item.get("start_offset")), item.get("end", item.get("end_offset"))
+        case _:
+            return item, None, None
+
+
+def _listed(cell: str) -> list[Any] | dict[str, Any]:
     """A list as JSON, Python or NumPy prints it. NumPy puts no commas between the items."""
     try:
-        if isinstance(items := json.loads(cell), list):
+        if isinstance(items := json.loads(cell), list | dict) and items:
             return items
     except ValueError, RecursionError:
         pass

@@ -1,116 +1,209 @@
-"""Files with labels. Unlike a dump, one is refused at its first bad row: a row left out would change a score."""
+"""Files with labels. Unlike a dump, one is refused if it has a bad row: a row left out would change a score."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from pctl.shared.datasets.corpora import Corpus, ptc_corpus, read_corpus
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.tables.cells import as_string
+from pctl.shared.tables.cells import as_string, cleaned_offset
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.dumps import read_dump, row_id, row_text
-from pctl.shared.tables.formats.detect import open_source
+from pctl.shared.tables.dumps import NOT_A_TEXT, read_dump, row_id, row_text
+from pctl.shared.tables.exports.ptc import ptc_sources
+from pctl.shared.tables.formats.files import files_in
 from pctl.shared.tables.formats.source import ABSENT, Source
-from pctl.shared.tables.label_cells import LabelColumns, Vocabulary
+from pctl.shared.tables.label_cells import LabelColumns, Span, Vocabulary
 from pctl.shared.tables.schemas import OK, TRAINING
+from pctl.shared.tables.sources import open_sources
 
 _PROVENANCE = ("unknown", "method", "source")
+_FROM_TOOLS = ("is_labelled", "disputed", "asked", "offered")
+_UNKNOWN_LABELS_TO_NAME = 30
+_log = logging.getLogger(__name__)
 
 
-def read_training(path: Path, labels: LabelSet, columns: Columns, *, corpus: Corpus | None = None) -> pa.Table:
-    """With `corpus`, the file uses that corpus's names for its labels."""
-    source = open_source(path, columns)
-    ours = Vocabulary([*labels.names, *labels.groups])
-    vocabulary = Vocabulary(corpus.labels) if corpus else ours
-    text_column = source.header.require("text", columns.text)
-    wanted = [text_column, *(_PROVENANCE if set(_PROVENANCE) <= set(source.header.names) else ())]
-    rows = []
-    for number, identifier, names, (value, *provenance) in _labelled_rows(source, columns, vocabulary, wanted):
-        if (text := row_text(value, source, number)) is None:
-            raise InputError(f"{source.where(number)} is damaged, as its text is a list or an object. Mend the row.")
-        given, unknown = corpus.translate(names, labels) if corpus else (set(names), set())
-        masked, method, origin = [None if cell in (ABSENT, "") else as_string(cell) for cell in provenance] or [
-            None
-        ] * 3
-        unknown.update(_known(ours.names_in(masked), ours, source, number) if masked else ())
-        if inner := (given | unknown) & labels.groups.keys():
-            raise InputError(
-                f"{source.where(number)} has {min(inner)!r}, which is a group of labels. Give the labels under it."
-            )
-        if text:
-            rows.append(
-                (identifier, text, _in_order(given, labels), _in_order(unknown - given, labels), method, origin)
-            )
-    return _training_table(rows, path)
+class _Row(NamedTuple):
+    source: Source
+    number: int
+    id: str
+    marks: list[tuple[str, Any, Any]]
+    """Each label as the file has it, with its span's start and end."""
+    cells: dict[str, Any]
+    """Its text, and whichever of `_PROVENANCE` and `_FROM_TOOLS` its file has."""
+
+    @property
+    def where(self) -> str:
+        return self.source.where(self.number)
+
+
+class _Example(NamedTuple):
+    values: tuple[Any, ...]
+    """In the order of TRAINING."""
+    row: _Row
+
+
+def read_training(path: Path, labels: LabelSet, columns: Columns) -> pa.Table:
+    return _training_table([example.values for example in _examples(_open(path, columns), labels, columns, None)], path)
 
 
 def read_extra(path: Path, labels: LabelSet, columns: Columns, mapping: Path | None) -> pa.Table:
     """Another corpus, in the names of `mapping`, else in PTC's if it has any that is PTC's alone, else in ours."""
-    if mapping is not None:
-        return read_training(path, labels, columns, corpus=read_corpus(mapping, labels))
-    source, ptc = open_source(path, columns), ptc_corpus()
-    theirs = [name for name in ptc.labels if not labels.find(name)]
-    label_columns = LabelColumns(source, columns, Vocabulary([*labels.names, *theirs]))
-    used = label_columns.marked.values() or (
-        name
-        for number, values, problem in source.rows(label_columns.names)
-        if not problem
-        for name in label_columns.read(values, number)
-    )
-    corpus = ptc if ptc.annotated <= labels.labels.keys() and any(name in theirs for name in used) else None
-    if label_columns.marked:
-        # A label without a column was not annotated.
-        names = corpus.labels if corpus else {name: (name,) for name in labels.names}
-        marked = Vocabulary(label_columns.marked.values())
-        corpus = Corpus(labels={name: meant for name, meant in names.items() if marked.find(name)})
-    return read_training(path, labels, columns, corpus=corpus)
+    sources = _open(path, columns)
+    examples = _examples(sources, labels, columns, _corpus(sources, labels, columns, mapping), is_extra=True)
+    return _training_table([example.values for example in examples], path)
+
+
+def read_spans(path: Path, labels: LabelSet, columns: Columns, mapping: Path | None = None) -> list[list[Span]]:
+    """The spans of each row that `read_training` or `read_extra` gives for this file, in the same order.
+
+    Offsets count code points in that row's `text`. A label that was given to the row as a whole has no span, and
+    neither has a merged class of another corpus.
+    """
+    sources = _open(path, columns)
+    corpus = _corpus(sources, labels, columns, mapping)
+    return [_spans(example.row, corpus) for example in _examples(sources, labels, columns, corpus)]
 
 
 def read_unlabelled(path: Path, columns: Columns) -> pa.Table:
-    shards = read_dump([path], Columns(text=columns.text, id=columns.id), 65_536)
+    shards = read_dump([path], Columns(text=columns.text, id=columns.id, encoding=columns.encoding), 65_536)
     rows = (row for shard in shards for row in zip(*shard.to_pydict().values(), strict=True))
     return _training_table([(id_, text, [], [], None, None) for id_, text, status in rows if status == OK], path)
 
 
-def read_label_sets(path: Path, labels: LabelSet) -> list[tuple[str, frozenset[str]]]:
+def read_label_sets(path: Path, labels: LabelSet, encoding: str | None = None) -> list[tuple[str, frozenset[str]]]:
     """The id and the labels of each row of a predictions file or a gold file. Groups may stand among the labels."""
-    rows = _labelled_rows(open_source(path, Columns()), Columns(), Vocabulary([*labels.names, *labels.groups]), [])
-    label_sets = [(identifier, frozenset(names)) for _, identifier, names, _ in rows]
+    columns = Columns(encoding=encoding)
+    rows = _labelled_rows(_open(path, columns), columns, Vocabulary([*labels.names, *labels.groups]), has_text=False)
+    label_sets = [(row.id, frozenset(name for name, _, _ in row.marks)) for row in rows]
     if not label_sets:
         raise InputError(f"{path} has no rows. Export it again.")
     return label_sets
 
 
+def _open(path: Path, columns: Columns) -> list[Source]:
+    return ptc_sources(files_in(path)) or open_sources(path, columns)
+
+
+def _corpus(sources: Sequence[Source], labels: LabelSet, columns: Columns, mapping: Path | None) -> Corpus | None:
+    """What the label names of an extra corpus mean, or None if they are ours."""
+    if mapping is not None:
+        return read_corpus(mapping, labels)
+    ptc = ptc_corpus()
+    theirs = [name for name in ptc.labels if not labels.find(name)]
+    vocabulary = Vocabulary([*labels.names, *theirs])
+    found = [(source, LabelColumns(source, columns, vocabulary)) for source in sources]
+    marked = [name for _, label_columns in found for name in label_columns.marked.values()]
+    used = marked or (
+        name
+        for source, label_columns in found
+        for number, values, problem in source.rows(label_columns.names)
+        if not problem
+        for name, _, _ in label_columns.read(values, number)
+    )
+    corpus = ptc if ptc.annotated <= labels.labels.keys() and any(name in theirs for name in used) else None
+    if marked:
+        # A label without a column was not annotated.
+        names = corpus.labels if corpus else {name: (name,) for name in labels.names}
+        with_column = Vocabulary(marked)
+        corpus = Corpus(labels={name: meant for name, meant in names.items() if with_column.find(name)})
+    return corpus
+
+
+def _examples(
+    sources: Sequence[Source], labels: LabelSet, columns: Columns, corpus: Corpus | None, *, is_extra: bool = False
+) -> Iterator[_Example]:
+    """With `corpus`, the files use that corpus's names for their labels."""
+    ours = Vocabulary([*labels.names, *labels.groups])
+    vocabulary = Vocabulary(corpus.labels) if corpus else ours
+    rows = list(_labelled_rows(sources, columns, vocabulary, has_text=True))
+
+    def meant(row: _Row, column: str) -> set[str]:
+        names = filter(vocabulary.find, vocabulary.names_in(row.cells.get(column)))
+        return {label for name in names for label in (corpus.labels[name] if corpus else (name,))}
+
+    # A yes-or-no task says nothing of the other labels. In the user's own data, one never asked about is absent.
+    askable = set(labels.names) if is_extra else {label for row in rows for label in meant(row, "asked")}
+    for row in rows:
+        if (text := row_text(row.cells["text"], row.source, row.number)) is None:
+            raise InputError(f"{row.where} is damaged, as {NOT_A_TEXT}. Mend the row.")
+        names = list(dict.fromkeys(name for name, _, _ in row.marks))
+        given, unknown = corpus.translate(names, labels) if corpus else (names, set())
+        masked = ours.names_in(row.cells.get("unknown"))
+        _refuse_unknown({name: row.where for name in masked if not ours.find(name)}, ours)
+        unknown.update(masked, meant(row, "disputed"))
+        if asked := meant(row, "asked") or (meant(row, "offered") if is_extra else set()):
+            unknown |= askable - asked
+        if inner := {*given, *unknown} & labels.groups.keys():
+            raise InputError(f"{row.where} has {min(inner)!r}, which is a group of labels. Give the labels under it.")
+        if text:
+            not_given = [name for name in labels.labels if name in unknown and name not in given]
+            method, origin = (as_string(row.cells.get(name)) or None for name in ("method", "source"))
+            yield _Example((row.id, text, given, not_given, method, origin), row)
+
+
+def _spans(row: _Row, corpus: Corpus | None) -> list[Span]:
+    text, spans = as_string(row.cells["text"]) or "", []
+    for name, start, end in row.marks:
+        meant = corpus.labels[name] if corpus else (name,)
+        if (start is None and end is None) or len(meant) != 1:
+            continue
+        if type(start) is not int or type(end) is not int or not 0 <= start <= min(end, len(text)):
+            raise InputError(f"{row.where} has a span from {start!r} to {end!r}, which is not in its text. Mend it.")
+        spans.append(Span(meant[0], cleaned_offset(text, start), cleaned_offset(text, end)))
+    return [span for span in dict.fromkeys(spans) if span.start < span.end]
+
+
 def _labelled_rows(
-    source: Source, columns: Columns, vocabulary: Vocabulary, others: Sequence[str]
-) -> Iterator[tuple[int, str, list[str], list[Any]]]:
-    """Each row's number, id, label names and values in the `others` columns."""
-    label_columns = LabelColumns(source, columns, vocabulary)
-    id_column = source.header.find("id", columns.id)
-    wanted = [*others, *label_columns.names, *filter(None, [id_column])]
-    for position, (number, values, problem) in enumerate(source.rows(wanted), 1):
-        if problem:
-            raise InputError(f"{source.where(number)} is damaged, as {problem}. Mend the row, or remove it.")
-        identifier = row_id(values.pop() if id_column else None, position)
-        names = label_columns.read(values[len(others) :], number)
-        yield number, identifier, _known(names, vocabulary, source, number), values[: len(others)]
+    sources: Sequence[Source], columns: Columns, vocabulary: Vocabulary, *, has_text: bool
+) -> Iterator[_Row]:
+    """The unknown labels of all the rows are named together, at the end."""
+    unknown: dict[str, str] = {}
+    position = skipped = 0
+    for source in sources:
+        header = source.header
+        wanted = {"text": header.require("text", columns.text)} if has_text else {}
+        wanted |= {name: name for name in _PROVENANCE if set(_PROVENANCE) <= set(header.names)}
+        wanted |= {name: name for name in _FROM_TOOLS if source.export and name in header.names}
+        label_columns = LabelColumns(source, columns, vocabulary)
+        if id_column := header.find("id", columns.id):
+            wanted["id"] = id_column
+        for number, values, problem in source.rows([*wanted.values(), *label_columns.names]):
+            if problem:
+                raise InputError(f"{source.where(number)} is damaged, as {problem}. Mend the row, or remove it.")
+            position += 1
+            cells = {name: None if value is ABSENT else value for name, value in zip(wanted, values, strict=False)}
+            if cells.get("is_labelled") is False:
+                skipped += 1
+                continue
+            marks = label_columns.read(values[len(wanted) :], number)
+            for name, _, _ in marks:
+                if name not in unknown and not vocabulary.find(name):
+                    unknown[name] = source.where(number)
+            yield _Row(source, number, row_id(cells.get("id"), position), marks, cells)
+    _refuse_unknown(unknown, vocabulary)
+    if skipped:
+        _log.warning(
+            "Leaving out the tasks of %s that were skipped, rejected or not labelled (%d).", sources[0].file, skipped
+        )
 
 
-def _known(names: list[str], vocabulary: Vocabulary, source: Source, number: int) -> list[str]:
-    for name in names:
-        if not vocabulary.find(name):
-            raise InputError(
-                f"{source.where(number)} has the unknown label {name[:100]!r}.{vocabulary.hint(name)} "
-                "Correct it, or name it in a label file or a mapping file."
-            )
-    return names
-
-
-def _in_order(names: set[str], labels: LabelSet) -> list[str]:
-    return [name for name in labels.labels if name in names]
+def _refuse_unknown(unknown: dict[str, str], vocabulary: Vocabulary) -> None:
+    """`unknown` has the first place of each name."""
+    if not unknown:
+        return
+    lines = [
+        f"{where} has the unknown label {name[:100]!r}.{vocabulary.hint(name)}"
+        for name, where in list(unknown.items())[:_UNKNOWN_LABELS_TO_NAME]
+    ]
+    if more := len(unknown) - len(lines):
+        lines.append(f"There are {more:,} more.")
+    them = "it" if len(unknown) == 1 else "them"
+    lines.append(f"Correct {them}, or name {them} in a label file or a mapping file.")
+    raise InputError((" " if len(unknown) == 1 else "\n").join(lines))
 
 
 def _training_table(rows: Sequence[tuple[Any, ...]], path: Path) -> pa.Table:

@@ -1,1 +1,1 @@
-"""One reader for each kind of file. Each gives a `Source`, and `detect.open_source` picks among them."""
+"""Containers and file formats. `files` finds the files in a dump, and `detect.open_source` gives each its reader."""

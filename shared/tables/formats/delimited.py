@@ -1,10 +1,11 @@
 """CSV and TSV. The standard library's parser is the one that lets a damaged row keep its place among the others."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
+from typing import NamedTuple
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
@@ -12,7 +13,7 @@ from pctl.shared.tables.cells import without_guard
 from pctl.shared.tables.columns import Columns, Header
 from pctl.shared.tables.formats.grid import TITLE_ROWS, HeaderRow, find_header
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
-from pctl.shared.tables.formats.text import NOT_UTF8, has_bad_bytes, read_lines
+from pctl.shared.tables.formats.text import NOT_UTF8, TextFile, has_bad_bytes
 from pctl.shared.tables.schemas import TRAINING
 
 # No text has the first, which is for a file of one column: there a comma is part of the text.
@@ -20,30 +21,46 @@ _SEPARATORS = ("\x1f", ",", "\t", ";", "|")
 _REREAD_LINES = 1_000_000
 """Each open quote has the lines below it read again, which without a bound could take quadratic time."""
 
+Line = tuple[int, str]
 
-def open_delimited(path: Path, columns: Columns) -> Source:
+
+class Layout(NamedTuple):
+    separator: str
+    header: HeaderRow
+    lines_above_rows: int
+
+
+def find_layout(text: TextFile, columns: Columns) -> Layout:
     """The separator is the one under which the header makes the most sense."""
-    top = [line[:100_000] for _, line in islice(read_lines(path), TITLE_ROWS)]
+    top = [(number, line[:100_000]) for number, line in islice(text.lines(), 4 * TITLE_ROWS)]
     csv.field_size_limit(limits.ROW_CHARACTERS)
-    headers = {
-        separator: find_header(
-            [next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in top], columns
-        )
-        for separator in _SEPARATORS
-    }
-    separator = max(headers, key=lambda separator: headers[separator].likelihood())
-    header = headers[separator]
-    return Source(Header(path, header.names), "line", lambda names: _rows(path, separator, header, names))
+
+    def layout(separator: str) -> Layout:
+        records = list(islice(_records(text, iter(top), separator), TITLE_ROWS + 1))
+        header = find_header([cells for _, cells in records[:TITLE_ROWS]], columns)
+        below = records[header.rows_above + 1 :]
+        return Layout(separator, header, below[0][0] - 1 if below else len(top))
+
+    return max(map(layout, _SEPARATORS), key=lambda layout: layout.header.likelihood())
 
 
-def _rows(path: Path, separator: str, header: HeaderRow, names: Sequence[str]) -> Iterator[Row]:
+def open_delimited(text: TextFile, layout: Layout) -> Source:
+    kind = "TSV" if layout.separator == "\t" else "CSV"
+    header = Header(text.file, layout.header.names)
+    return Source(header, kind, "line", lambda names: _rows(text, layout, names), encoding=text.encoding)
+
+
+def _rows(text: TextFile, layout: Layout, names: Sequence[str]) -> Iterator[Row]:
+    separator, header = layout.separator, layout.header
     places = [header.names.index(name) for name in names]
     width = max(at + 1 for at, name in enumerate(header.names) if name or at in places)
     is_ours = header.names[:3] == ["id", "labels", "status"] or header.names == TRAINING.names
-    for number, cells in _records(path, separator, header.rows_above + 1):
+    lines = islice(text.lines(), layout.lines_above_rows, None)
+    records = _records(text, lines, separator, tabs=width - 1 if separator == "\t" and not is_ours else 0)
+    for number, cells in _with_empty_rows(text, records) if width == 1 else records:
         joined = "".join(cells)
         # The header comes again where files were joined, and a code fence ends a table that was copied from a page.
-        if joined.strip() in ("", "```") or (width > 1 and cells == header.names):
+        if (content := joined.strip()) == "```" or (width > 1 and (not content or cells == header.names)):
             continue
         if is_ours:
             cells = list(map(without_guard, cells))
@@ -59,11 +76,28 @@ def _rows(path: Path, separator: str, header: HeaderRow, names: Sequence[str]) -
             )
 
 
-def _records(path: Path, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
-    """Each record and its first line's number. A stray quote is text, and does not swallow the lines below it."""
-    lines = islice(read_lines(path), skip, None)
-    taken: list[tuple[int, str]] = []
-    again: deque[tuple[int, str]] = deque()
+def _with_empty_rows(text: TextFile, records: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    """In a file of one column, a blank line is a row with an empty text, unless no row follows it."""
+    with text.open() as stream:
+        # Python's csv module ends each line twice on Windows, unless the file was opened with `newline=""`.
+        step = 2 if "\r\r\n" in stream.read(1 << 16) else 1
+    first_blank = None
+    for number, cells in records:
+        if not cells:
+            first_blank = first_blank or number
+            continue
+        yield from ((blank, [""]) for blank in range((first_blank or number) + step - 1, number, step))
+        first_blank = None
+        yield number, cells
+
+
+def _records(text: TextFile, lines: Iterator[Line], separator: str, tabs: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """Each record and its first line's number. A stray quote is text, and does not swallow the lines below it.
+
+    `tabs` is how many a row has, if the file is a TSV.
+    """
+    taken: list[Line] = []
+    again: deque[Line] = deque()
     reread = 0
 
     def feed() -> Iterator[str]:
@@ -72,12 +106,14 @@ def _records(path: Path, separator: str, skip: int) -> Iterator[tuple[int, list[
             size = len(line[1]) + (size if taken else 0)
             taken.append(line)
             if size > limits.ROW_CHARACTERS:
-                raise limits.row_too_long(path, taken[0][0])
+                raise limits.row_too_long(text, taken[0][0])
             yield line[1]
 
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
+                if tabs and len(taken) > 1 and _are_rows(taken, tabs):
+                    raise csv.Error
                 yield taken[0][0], cells
                 taken.clear()
             return
@@ -87,8 +123,19 @@ def _records(path: Path, separator: str, skip: int) -> Iterator[tuple[int, list[
             again.extendleft(reversed(rest))
             reread += len(rest)
             if reread > _REREAD_LINES + 10 * number:
-                raise InputError(f"{path}, line {number}: too many quotes are left open. Export it again.") from None
+                raise InputError(f"{text}, line {number}: too many quotes are left open. Export it again.") from None
             yield number, _split_loosely(first, separator)
+
+
+def _are_rows(lines: list[Line], tabs: int) -> bool:
+    """Whether the lines that a pair of quotes spans are rows of their own. Most programs write TSV without quoting.
+
+    They are if the first and most of the others have a row's tabs, and begin with an id as the first does.
+    """
+    (_, first), *rest = (line for line in lines if line[1].strip("\r\n"))
+    start = r"[^\t]*\d" if re.match(r'[^\t"]*\d', first) else ""
+    rows = sum(line.count("\t") == tabs and bool(re.match(start, line)) for _, line in rest)
+    return first.count("\t") == tabs and 2 * rows > len(rest)
 
 
 def _split_loosely(line: str, separator: str) -> list[str]:

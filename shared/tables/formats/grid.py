@@ -3,32 +3,40 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import Columns, Role
 
 TITLE_ROWS = 50
 
 
 class HeaderRow(NamedTuple):
-    roles: int
-    """How many of text, id and labels it names."""
+    roles: set[Role]
     rows_above: int
     names: list[str]
 
-    def likelihood(self) -> tuple[int, int, int]:
-        """The more roles the better, and then the higher up. Without any, the widest best shows the user's columns."""
-        return self.roles, -self.rows_above if self.roles else 0, len(self.names)
+    @property
+    def is_usable(self) -> bool:
+        """A file of predictions has ids and labels, and no text."""
+        return "text" in self.roles or len(self.roles) > 1
+
+    def likelihood(self) -> tuple[bool, int, int, int]:
+        """The first usable row wins. Without one, the widest best shows the user's columns."""
+        return self.is_usable, -self.rows_above if self.is_usable else 0, len(self.roles), sum(map(bool, self.names))
 
 
 def find_header(rows: Sequence[Sequence[str]], columns: Columns) -> HeaderRow:
-    candidates = [HeaderRow(0, 0, [])]
+    candidates = [HeaderRow(set(), 0, [])]
     widest_above = filled = 0
     for at, row in enumerate(rows):
         names = [cell.strip() for cell in row]
-        below_a_title = widest_above == 1 and not filled
-        roles, filled = len(columns.roles(names)), sum(map(bool, names))
-        # A lone "text" or "comment" below a row as wide is a value, and taking it for the header would drop rows.
-        if filled > widest_above or roles > 1 or (roles and below_a_title):
+        roles, filled_above, filled = columns.roles(names), filled, sum(map(bool, names))
+        if names and names[0].startswith("#") and not roles:
+            filled = 1
+        # "text" or "post" below a row as wide is a value, and taking its row for the header would drop those above.
+        is_set_apart = (len(roles) > 1 and filled_above <= 1) or (roles and widest_above == 1 and not filled_above)
+        if filled > widest_above or is_set_apart or (at == 1 and len(roles) == filled > 1):
+            # A title such as "Texts", alone in a row of several cells, gives way to a header right below it.
+            if len(roles) > 1 and widest_above == 1 and len(candidates) == 2 and len(candidates[1].names) > 1:
+                candidates.pop()
             candidates.append(HeaderRow(roles, at, names))
         widest_above = max(widest_above, filled)
-    # Rows of a sheet are all as long, so among those without a role the last, which is the fullest, must win.
-    return max(reversed(candidates), key=HeaderRow.likelihood)
+    return max(candidates, key=HeaderRow.likelihood)

@@ -1,157 +1,288 @@
-"""JSON Lines, and JSON arrays of any size.
+"""JSON as a table: JSON Lines, an array of any size, or an array that lies deeper. Columns may be dotted paths."""
 
-The standard library's parser is the one that takes half an emoji and a raw control character as text, and that hands
-over a number as it was written.
-"""
-
-import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
-from pctl.shared.tables.cells import WrittenFloat
-from pctl.shared.tables.columns import Header, name_key
+from pctl.shared.tables.columns import Columns, Header, is_usual, name_key
+from pctl.shared.tables.formats.json_stream import REMARK, Cursor, Keys, decode, is_too_deep
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
-from pctl.shared.tables.formats.text import NOT_UTF8, has_bad_bytes, open_text, read_lines
+from pctl.shared.tables.formats.text import NOT_UTF8, TextFile, has_bad_bytes
 
-Record = tuple[int, dict[str, Any], str | None]
+type Json = dict[str, Any]
+Record = tuple[int, Json, str | None]
+"""A row's number, its object, and why it is damaged, if it is."""
 
 HEADER_ROWS = 1000
 """The keys of this many rows are a file's columns."""
-REMARK = r"(?://[^\[\]\n]*\n|```\w*(?:\s|\Z))"
-"""A comment, or the code fence that comes along when JSON is copied from a page."""
-_BLOCK = 1 << 20
-_NOT_AN_OBJECT = "it is not one whole JSON object"
-_PUNCTUATION = re.compile(rf"(?:[\s,\[\]\ufeff]+|{REMARK})*+")
+NOT_AN_OBJECT = "it is not one whole JSON object"
 _LEADING_ID = re.compile(r'\s*\{\s*"(\w+)"\s*:\s*(?:"([^"\\]*)"|(\d+))\s*,')
-_decode = json.JSONDecoder(parse_float=WrittenFloat, strict=False).raw_decode
 
 
-def open_json_lines(path: Path) -> Source:
-    return _source(path, "line", _line_records)
+@dataclass(frozen=True)
+class JsonFile:
+    text: TextFile
+    has_lines: bool
+    """Each line is a record, so a damaged line costs no other."""
+
+    @property
+    def format(self) -> str:
+        return "JSON Lines" if self.has_lines else "JSON"
+
+    @property
+    def unit(self) -> str:
+        return "line" if self.has_lines else "row"
+
+    @cached_property
+    def is_object(self) -> bool:
+        """Whether it is one object, or several in a row, any of which may be too large to hold."""
+        with self.text.open() as stream:
+            return not self.has_lines and Cursor(stream, self.text).peek() == "{"
+
+    def records(self) -> Iterator[Record]:
+        """The objects at the top, each whole. Arrays or objects that follow one another count as one."""
+        if self.has_lines:
+            yield from _line_records(self.text)
+            return
+        with self.text.open() as stream:
+            cursor = Cursor(stream, self.text)
+            yield from _numbered(_top_values(cursor, self.text), cursor)
+
+    def lists(self, paths: Collection[Keys] | None) -> Iterator[tuple[Keys, Json, Iterator[Record]]]:
+        """For a file that `is_object`, what `Cursor.lists` finds. An object with none comes whole, under no path."""
+        with self.text.open() as stream:
+            cursor, number = Cursor(stream, self.text), 0
+
+            def numbered(items: Iterator[Any]) -> Iterator[Record]:
+                nonlocal number
+                for record in _numbered(items, cursor, number + 1):
+                    number = record[0]
+                    yield record
+
+            while character := cursor.peek():
+                top: Json = {}
+                has_none = True
+                if character != "{":
+                    yield (), top, numbered(iter([cursor.value()]))
+                    continue
+                for found in cursor.lists(paths, top):
+                    has_none = False
+                    yield found.path, found.parent, numbered(found.items)
+                if has_none:
+                    yield (), top, numbered(iter([top]))
+
+    def whole_parents(self, paths: Collection[Keys]) -> Iterator[Json]:
+        """The objects that `lists` gives, but with the keys that follow their arrays too."""
+        parents = (parent for _, parent, _ in self.lists(paths))
+        return (parent for parent, _ in pairwise(chain(parents, [{}])))
+
+    def records_at(self, path: Keys) -> Iterator[Record]:
+        """The items of the arrays at `path`. Each is given under that path, as if it were the only one."""
+
+        def nested(item: Json) -> Json:
+            for key in reversed(path):
+                item = {key: item}
+            return item
+
+        if self.is_object:
+            for found, parent, records in self.lists([path]):
+                beside = parent if len(path) == 1 else {}
+                if found:
+                    yield from ((number, beside | nested(item), problem) for number, item, problem in records)
+            return
+        for number, record, problem in self.records():
+            for item in [{}] if problem else items_at(record, path):
+                is_row = isinstance(item, dict)
+                yield number, record | nested(item if is_row else {}), problem if is_row else NOT_AN_OBJECT
 
 
-def open_json_array(path: Path) -> Source:
-    return _source(path, "row", _array_records)
+def open_json(file: JsonFile, columns: Columns) -> Source:
+    """The rows are the objects at the top, unless the text lies in an array below them."""
+    keys = tuple((columns.text or "").replace("[]", "").split("."))
+    for length in range(len(keys) - 1, 0, -1):
+        if not keys[length].isdigit() and _has_array(file, keys[:length]):
+            return _inner_source(file, keys[:length])
+    if file.is_object and (path := _array_with_text(file, columns)):
+        return _inner_source(file, path)
+    return _source(file, file.records)
 
 
-def _source(path: Path, unit: str, records: Callable[[Path], Iterator[Record]]) -> Source:
+def _has_array(file: JsonFile, path: Keys) -> bool:
+    if file.is_object:
+        return any(found for found, _, _ in islice(file.lists([path]), HEADER_ROWS))
+    tops = (record for _, record, _ in islice(file.records(), HEADER_ROWS))
+    return any(isinstance(value, list) for top in tops for value in _values_at(top, path))
+
+
+def _array_with_text(file: JsonFile, columns: Columns) -> Keys | None:
+    """For an object that only wraps the rows, as `{"data": [...]}` does."""
+    with_text: dict[Keys, None] = {}
+    tops: list[Json] = []
+    for path, parent, records in islice(file.lists(None), HEADER_ROWS):
+        sample = [record for _, record, _ in islice(records, HEADER_ROWS)]
+        tops += [parent] if len(path) <= 1 else []
+        if path and _has_text(sample, columns):
+            with_text[path] = None
+    # Objects in a row that each have a text are the rows themselves.
+    if _has_text(tops, columns) and (not with_text or len(set(map(id, tops))) > 1):
+        return None
+    if len(with_text) > 1 or (with_text and _has_text(tops, columns)):
+        listed = ", ".join(repr(".".join(path)) for path in islice(with_text, 10))
+        raise InputError(
+            f"{file.text} has texts in several places, such as under {listed}. "
+            f"Choose one with a path, as in --text-column {'.'.join(next(iter(with_text)))}.{columns.text or 'text'}."
+        )
+    return next(iter(with_text), None)
+
+
+def _has_text(records: list[Json], columns: Columns) -> bool:
+    names = nested_names(records) if columns.text else []
+    names += (key for record in records for key, value in record.items() if not isinstance(value, dict | list))
+    return "text" in columns.roles(set(names))
+
+
+def _inner_source(file: JsonFile, path: Keys) -> Source:
+    """The items' keys are columns, both as they are and with the array's path before them."""
+
+    def records() -> Iterator[Record]:
+        for number, record, problem in file.records_at(path):
+            item = value_at(record, path)
+            # A page's own `id` or `text` must not stand in for that of an item.
+            outer = {key: value for key, value in record.items() if key == path[0] or not is_usual(key)}
+            yield number, outer | item, problem
+
+    return _source(file, records)
+
+
+def _source(file: JsonFile, records: Callable[[], Iterator[Record]]) -> Source:
     def rows(names: Sequence[str]) -> Iterator[Row]:
-        for number, record, problem in records(path):
+        getters = [getter(name) for name in names]
+        are_keys = set(names) <= set(columns)
+        for number, record, problem in records():
             try:
-                values = [record[name] for name in names]
+                values = [record[name] for name in names] if are_keys else [get(record) for get in getters]
             except KeyError:
-                respelled = {name_key(key): value for key, value in record.items()}
-                values = [record.get(name, respelled.get(name_key(name), ABSENT)) for name in names]
+                values = [get(record) for get in getters]
             yield number, values, problem
 
     columns: dict[str, None] = {}
     first_problem = ""
-    for number, record, problem in islice(records(path), HEADER_ROWS):
+    for number, record, problem in islice(records(), HEADER_ROWS):
         if problem is None or problem == NOT_UTF8:
-            columns |= dict.fromkeys(_new_columns(record, columns))
-        first_problem = first_problem or (f": {unit} {number} is damaged, as {problem}" if problem else "")
+            columns |= dict.fromkeys(new_columns(record, columns))
+        first_problem = first_problem or (f": {file.unit} {number} is damaged, as {problem}" if problem else "")
     if not columns:
-        raise InputError(f"{path} has no readable rows{first_problem}. Each row must be an object with its text in it.")
-    return Source(Header(path, list(columns)), unit, rows)
+        raise InputError(
+            f"{file.text} has no readable rows{first_problem}. Each row must be an object with its text in it."
+        )
+    paths = cache(lambda: nested_names(record for _, record, _ in islice(records(), HEADER_ROWS)))
+    return Source(
+        Header(file.text.file, list(columns), paths), file.format, file.unit, rows, encoding=file.text.encoding
+    )
 
 
-def _new_columns(record: dict[str, Any], columns: dict[str, None]) -> list[str]:
+def new_columns(record: Json, columns: Collection[str]) -> list[str]:
     """`Text` in one row and `text` in another are one column."""
-    if record.keys() <= columns.keys():
+    if not (new := [key for key in record if key not in columns]):
         return []
     known = set(map(name_key, columns))
-    return [key for key in record if name_key(key) not in known]
+    return [key for key in new if name_key(key) not in known]
 
 
-def _line_records(path: Path) -> Iterator[Record]:
-    for number, line in read_lines(path):
+def nested_names(records: Iterable[Json]) -> list[str]:
+    """The dotted paths below the top. Of an array, only the first item is looked at, under its index."""
+    names: dict[str, None] = {}
+
+    def add(value: Any, path: str) -> None:
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value[:1]):
+            if path:
+                names[f"{path}{key}"] = None
+            if isinstance(inner, dict | list):
+                add(inner, f"{path}{key}.")
+
+    for record in records:
+        add(record, "")
+    return list(names)
+
+
+def getter(name: str) -> Callable[[Json], Any]:
+    """What gives a record's value under a key, under that key spelled another way, or at a dotted path."""
+    keys = tuple(name.split("."))
+
+    def get(record: Json) -> Any:
+        if name in record:
+            return record[name]
+        if len(keys) > 1:
+            return value_at(record, keys)
+        return next((value for key, value in record.items() if name_key(key) == name_key(name)), ABSENT)
+
+    return get
+
+
+def value_at(value: Any, keys: Keys, missing: Any = ABSENT) -> Any:
+    try:
+        for key in keys:
+            value = value[int(key)] if type(value) is list else value[key]
+    except LookupError, TypeError, ValueError:
+        return missing
+    return value
+
+
+def _values_at(value: Any, keys: Keys) -> list[Any]:
+    """Arrays on the way stand for all their items."""
+    if not keys:
+        return [value]
+    parents = value if isinstance(value, list) else [value]
+    children = (parent[keys[0]] for parent in parents if isinstance(parent, dict) and keys[0] in parent)
+    return [found for child in children for found in _values_at(child, keys[1:])]
+
+
+def items_at(record: Json, path: Keys) -> list[Any]:
+    values = (value for value in _values_at(record, path) if value is not None)
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
+def _line_records(text: TextFile) -> Iterator[Record]:
+    for number, line in text.lines():
         # Files that were joined with `cat` have a byte-order mark at each seam.
         if not (line := line.lstrip("\ufeff").strip()):
             continue
         try:
-            record, end = _decode(line)
+            record, end = decode(line)
         except ValueError:
             record, end = None, 0
         except RecursionError:
-            raise limits.too_deep(path, number) from None
-        if _is_too_deep(record, line):
-            raise limits.too_deep(path, number)
+            raise limits.too_deep(text, number) from None
+        if is_too_deep(record, line):
+            raise limits.too_deep(text, number)
         if isinstance(record, dict) and line[end:] in ("", ","):
             yield number, record, NOT_UTF8 if has_bad_bytes(line) else None
         elif not re.fullmatch(REMARK, line + "\n"):
             start = _LEADING_ID.match(line)
-            yield number, {start[1]: start[2] or start[3]} if start else {}, _NOT_AN_OBJECT
+            yield number, {start[1]: start[2] or start[3]} if start else {}, NOT_AN_OBJECT
 
 
-def _array_records(path: Path) -> Iterator[Record]:
-    for number, (record, written) in enumerate(_array_items(path), 1):
-        if isinstance(record, dict):
-            yield number, record, NOT_UTF8 if has_bad_bytes(written) else None
+def _top_values(cursor: Cursor, name: object, depth: int = 0) -> Iterator[Any]:
+    """The items of arrays within arrays count too, as where each page of an API's replies was appended to a list."""
+    if depth > limits.NESTING:
+        raise limits.too_deep(name, cursor.line())
+    for _ in cursor.steps() if depth else iter(cursor.peek, ""):
+        if cursor.peek() != "[":
+            yield cursor.value()
+        elif cursor.starts_with_array():
+            yield from _top_values(cursor, name, depth + 1)
         else:
-            yield number, {}, _NOT_AN_OBJECT
+            yield from cursor.items()
 
 
-def _array_items(path: Path) -> Iterator[tuple[Any, str]]:
-    """Each item and its source, with one block in memory. Arrays or objects that follow one another count as one."""
-    with open_text(path) as file:
-        block, at, lines_before, open_arrays, more = "", 0, 1, 0, True
-
-        def line(offset: int) -> int:
-            return lines_before + block.count("\n", 0, offset)
-
-        while True:
-            punctuation = _PUNCTUATION.match(block, at)[0]  # type: ignore[index]
-            open_arrays += punctuation.count("[") - punctuation.count("]")
-            at += len(punctuation)
-            if open_arrays > limits.NESTING:
-                raise limits.too_deep(path, line(at))
-            if not more and at == len(block):
-                break
-            item, end = _next_item(path, block, at, more, line)
-            if end is None:
-                lines_before, block, at = line(at), block[at:], 0
-                # Doubling keeps a long row from being parsed once for every block of it.
-                addition = file.read(max(_BLOCK, len(block)))
-                block, more = block + addition, bool(addition)
-                continue
-            yield item, block[at:end]
-            at = end
-    if open_arrays:
-        raise InputError(f"{path} ends before its JSON array does, so rows may be missing. Export it again.")
-
-
-def _next_item(path: Path, block: str, at: int, more: bool, line: Callable[[int], int]) -> tuple[Any, int | None]:
-    """The item at `at` and where it ends, or None for the end if it may go on in the next block."""
-    try:
-        item, end = _decode(block, at)
-    except RecursionError:
-        raise limits.too_deep(path, line(at)) from None
-    except ValueError as error:
-        stopped = getattr(error, "pos", at)
-        # A cut shows at the start of its string, or within a word or an escape of the block's end.
-        if not more or not (str(error).startswith("Unterminated string") or stopped > len(block) - 16):
-            raise InputError(
-                f"{path}, line {line(stopped)}: the JSON is broken or cut off, so its rows cannot be told apart. "
-                "Mend it, or export it as JSON Lines."
-            ) from None
-        item, end = None, len(block)
-    if end - at > limits.ROW_CHARACTERS:
-        raise limits.row_too_long(path, line(at))
-    if _is_too_deep(item, block[at:end]):
-        raise limits.too_deep(path, line(at))
-    return item, None if more and end == len(block) else end
-
-
-def _is_too_deep(value: Any, written: str) -> bool:
-    if len(written) <= 2 * limits.NESTING or written.count("[") + written.count("{") <= limits.NESTING:
-        return False
-    level = [value]
-    for _ in range(limits.NESTING):
-        inside = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
-        level = [item for items in inside for item in items if isinstance(item, dict | list)]
-    return bool(level)
+def _numbered(values: Iterator[Any], cursor: Cursor, start: int = 1) -> Iterator[Record]:
+    for number, value in enumerate(values, start):
+        if type(value) is dict:
+            yield number, value, NOT_UTF8 if cursor.has_bad_bytes else None
+        else:
+            yield number, {}, NOT_AN_OBJECT

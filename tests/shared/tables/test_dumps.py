@@ -16,7 +16,7 @@ from pctl.shared.tables import dumps, limits
 from pctl.shared.tables.cells import clean_text
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
-from pctl.shared.tables.formats import json_rows
+from pctl.shared.tables.formats import json_stream
 from pctl.shared.tables.schemas import SHARD
 
 ROWS = [("00051", 'Tea, "not" coffee', "ok"), ("7", "Two\nlines, café 🙂", "ok"), ("7", "", "empty")]
@@ -184,9 +184,9 @@ REFUSED = {
     "unknown.csv": ("a;kind\n1;text\n2;image\n", "no text column. Its columns are: 'a', 'kind'"),
     "unclear.csv": ("caption,body\na,b\n", "several columns that could hold the text.*'caption', 'body'"),
     "twice.csv": ("text,Text\na,b\n", "several columns"),
-    "junk.txt": (random.Random(0).randbytes(5000), "mostly unreadable"),
+    "junk.txt": (random.Random(0).randbytes(5000), "--encoding"),
     "junk.png": (b"\x89PNG\r\n\x1a\n\0\0\0", "not a table"),
-    "legacy.csv": ("text\nПривет\n".encode("cp1251"), "line 2, as it is not UTF-8"),  # noqa: RUF001
+    "legacy.csv": ("text\nПривет\n".encode("cp1251"), "--encoding cp1251"),  # noqa: RUF001
     "mostly.jsonl": (LINES + "oops\n" * 5000, "997 of its first 1,000 rows"),
     "cut.json": (json.dumps(RECORDS)[:-1], "rows may be missing"),
     "broken.json": ('[\n{"text": "a"},\n{"text" "b"}]', "line 3: the JSON is broken"),
@@ -245,7 +245,8 @@ def test_any_texts_come_back_from_any_format_wherever_a_block_ends(tmp_path_fact
     expected = [(id_, clean_text(text), "ok" if clean_text(text) else "empty") for id_, text in grid[1:]]
     folder = tmp_path_factory.mktemp("dump")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_rows, "_BLOCK", block)
+        patch.setattr(json_stream, "_BLOCK", block)
+        patch.setattr(json_stream, "_LOOKAHEAD", 32)
         for name, content in files.items():
             (folder / name).write_bytes(content.encode())
             assert rows_of([folder / name]) == expected, name

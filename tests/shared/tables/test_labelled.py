@@ -34,11 +34,11 @@ def labelled(*cells):
 @pytest.mark.parametrize(
     "cell",
     [
-        [STRAW, "Doubt", VAGUE, "Doubt"],
+        [VAGUE, STRAW, "Doubt", STRAW],
         [{"technique": name, "start": 0} for name in (VAGUE, STRAW, "Doubt")],
-        f"doubt,{VAGUE.upper()}, {STRAW}",
+        f"{VAGUE.upper()}, {STRAW},doubt",
         f"{VAGUE.replace(', ', ',')} | {STRAW};Doubt;".replace("'", "\u2019"),
-        f"Doubt\n{VAGUE}\n{STRAW}",
+        f"{VAGUE}\n{STRAW}\nDoubt",
         json.dumps([VAGUE, STRAW, "Doubt"]),
         repr([VAGUE, STRAW, "Doubt"]),
         f"[{VAGUE!r}\n {STRAW!r} 'Doubt']",
@@ -61,7 +61,7 @@ def test_no_labels_has_many_spellings_and_empty_texts_are_left_out(file):
 def test_each_label_may_have_its_column(file):
     path = file("a.csv", "Text,DOUBT,flag_waving,source\na,1,0,web\nb,,TRUE,web\nc,x,1.0,web\n")
     table = read_training(path, LABELS, Columns())
-    assert table["labels"].to_pylist() == [["Doubt"], ["Flag-waving"], ["Flag-waving", "Doubt"]]
+    assert table["labels"].to_pylist() == [["Doubt"], ["Flag-waving"], ["Doubt", "Flag-waving"]]
     assert table["source"].to_pylist() == [None] * 3
     unknown = read_extra(path, LABELS, Columns(), None)["unknown"][0].as_py()
     assert set(unknown) == set(LABELS.names) - {"Doubt", "Flag-waving"}

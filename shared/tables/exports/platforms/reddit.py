@@ -1,0 +1,39 @@
+"""Reddit's submissions and comments, as in the monthly dumps."""
+
+from pctl.shared.tables.exports.export import Export
+from pctl.shared.tables.exports.fields import first_picture, from_seconds, joined, string, unescaped
+from pctl.shared.tables.formats.json_rows import Json
+
+_GONE = {"[deleted]", "[removed]", "[deleted by user]", "[ Removed by Reddit ]"}
+
+
+def _text(post: Json) -> str:
+    title, body = string(post.get("title")), string(post.get("selftext") or post.get("body"))
+    text = unescaped(joined("" if title in _GONE else title, "" if body.strip() in _GONE else body))
+    # Reddit's editor writes these for a blank line, and its pages show nothing for them.
+    return text.replace("&#x200B;", "").replace("&nbsp;", " ") if "&" in text else text
+
+
+def _url(post: Json) -> str | None:
+    """A submission has a url of its own: what it links to."""
+    link = post.get("url") or post.get("permalink")
+    return f"https://www.reddit.com{link}" if link and link.startswith("/") else link or None
+
+
+DUMP = Export(
+    name="Reddit dump",
+    # A text column is the user's own work, and stays the text.
+    recognises=lambda post: (
+        "subreddit" in post and "created_utc" in post and ("title" in post or "body" in post) and "text" not in post
+    ),
+    cells=("id", "title", "selftext", "body", "author", "created_utc", "subreddit", "url", "permalink"),
+    columns={
+        "id": "id",
+        "text": _text,
+        "author": "author",
+        "time": lambda post: from_seconds(post.get("created_utc")),
+        "channel": "subreddit",
+        "url": _url,
+        "image": lambda post: first_picture([unescaped(string(post.get("url")))]),
+    },
+)

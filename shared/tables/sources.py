@@ -1,0 +1,149 @@
+"""Which of a dump's files are read, and each of them as a table."""
+
+import logging
+import mimetypes
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pctl.shared.errors import InputError
+from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.exports.export import Export
+from pctl.shared.tables.exports.known import EXPORTS
+from pctl.shared.tables.exports.reader import as_table, recognise, top_of
+from pctl.shared.tables.formats.detect import HTML_CURE, SUFFIXES, open_format
+from pctl.shared.tables.formats.files import File, files_in
+from pctl.shared.tables.formats.json_rows import JsonFile
+from pctl.shared.tables.formats.source import Source
+
+_POSTS_NAME = re.compile(
+    "|".join(rf"(?:{export.download.posts})\.(?:js|json|html)" for export in EXPORTS if export.download)
+)
+_log = logging.getLogger(__name__)
+
+
+class Contents(NamedTuple):
+    sources: list[Source]
+    """In the order in which they are read. There may be none."""
+    others: list[File]
+    """Pictures, files of unknown kinds, and the files of a platform's download that hold no posts."""
+
+
+class _Opened(NamedTuple):
+    table: Source | JsonFile
+    export: Export | None
+
+
+def open_sources(path: Path, columns: Columns) -> list[Source]:
+    """The tables of a file, a folder or an archive. There is at least one."""
+    sources, others = contents_of(path, columns)
+    if not sources:
+        raise no_tables(path)
+    if others:
+        # The one that the user is most likely to miss.
+        example = max(others, key=lambda file: file.suffix in SUFFIXES)
+        _log.warning("Passing over files that are not tables of posts (%d), such as %s.", len(others), example)
+    return sources
+
+
+def no_tables(path: Path) -> InputError:
+    return InputError(f"{path} holds no JSON, JSON Lines, CSV, TSV, Parquet, Excel or text file, and no known export.")
+
+
+def contents_of(path: Path, columns: Columns) -> Contents:
+    files = files_in(path)
+    if [str(file) for file in files] == [str(path)]:
+        return Contents([as_table(*_open(files[0], columns), columns)], [])
+    opened = {file: _try_to_open(file, columns) for file in files if _may_be_table(file)}
+    exports = {file: each.export for file, each in opened.items() if isinstance(each, _Opened) and each.export}
+    _refuse_lost_posts(files, opened, exports)
+    downloads = {
+        (top.prefix, export.download.others): top.is_laid_out
+        for file, export in exports.items()
+        if export.download and (top := top_of(file, export))
+    }
+    sources = {}
+    for file, each in opened.items():
+        export = exports.get(file)
+        if (export and not export.is_private) or (
+            file.suffix in SUFFIXES and not _is_beside(file, each, downloads, columns)
+        ):
+            if isinstance(each, InputError):
+                raise each
+            sources[file] = as_table(*each, columns)
+    return Contents(
+        [sources[file] for file in _in_order(list(sources), exports)], [f for f in files if f not in sources]
+    )
+
+
+def _open(file: File, columns: Columns) -> _Opened:
+    table = open_format(file, columns)
+    return _Opened(table, recognise(table))
+
+
+def _try_to_open(file: File, columns: Columns) -> _Opened | InputError:
+    """Whether an error matters depends on the files around this one."""
+    try:
+        return _open(file, columns)
+    except InputError as error:
+        return error
+
+
+def _may_be_table(file: File) -> bool:
+    """An export may have any name, such as `tweets.js` or `comments.2024-03.zst`."""
+    if Path(str(file)).is_dir():  # A link to a folder.
+        return False
+    return file.suffix in SUFFIXES or file.suffix == ".js" or not mimetypes.guess_file_type(f"a{file.suffix}")[0]
+
+
+def _refuse_lost_posts(
+    files: Sequence[File], opened: dict[File, _Opened | InputError], exports: dict[File, Export]
+) -> None:
+    """A file that has the name of a download's posts is never passed over for being broken, or for being HTML."""
+    folders = {posixpath.dirname(file.name) for file in exports}
+    for file in files:
+        if _POSTS_NAME.fullmatch(posixpath.basename(file.name)):
+            if isinstance(error := opened.get(file), InputError):
+                raise error
+            if file.suffix == ".html" and posixpath.dirname(file.name) not in folders:
+                raise InputError(f"{file} is HTML, which pctl does not read. {HTML_CURE}")
+
+
+def _is_beside(
+    file: File, each: _Opened | InputError, downloads: dict[tuple[str, str], bool], columns: Columns
+) -> bool:
+    """Whether it is one of the other files of a platform's download."""
+    for (prefix, others), is_laid_out in downloads.items():
+        if file.name.startswith(prefix) and re.fullmatch(others, name := file.name.removeprefix(prefix)):
+            # Where the posts were taken out of their download, a table right beside them may be the user's.
+            return is_laid_out or "/" in name or not _has_text_column(each, columns)
+    return False
+
+
+def _has_text_column(each: _Opened | InputError, columns: Columns) -> bool:
+    try:
+        source = None if isinstance(each, InputError) else as_table(*each, columns)
+    except InputError:
+        return False
+    return source is not None and source.format != "plain text" and "text" in columns.roles(source.header.names)
+
+
+def _in_order(files: list[File], exports: dict[File, Export]) -> list[File]:
+    """By name, but the parts of a download by their numbers: `tweets.js`, `tweets-part2.js`, `tweets-part10.js`."""
+
+    def numbered(file: File) -> list[str | int]:
+        parts = re.split(r"(\d+)", posixpath.splitext(file.name)[0])
+        return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+
+    places = defaultdict(list)
+    for at, file in enumerate(files):
+        if file in exports and exports[file].download:
+            places[posixpath.dirname(file.name), exports[file].name].append(at)
+    ordered = files.copy()
+    for group in places.values():
+        for at, file in zip(group, sorted((files[at] for at in group), key=numbered), strict=True):
+            ordered[at] = file
+    return ordered
