@@ -28,6 +28,26 @@ class Llm:
     url: str = field(repr=False)
     model: str
     key: str = field(default="", repr=False)
+    concurrency: int = 16
+    """The most requests that one task has in flight."""
+    timeout: float = 180.0
+    """Seconds to wait for one reply. A local server may answer the requests in flight one after another."""
+
+    @classmethod
+    def from_environment(cls, env: Mapping[str, str]) -> Self | None:
+        url, model = env.get("PCTL_LLM_URL"), env.get("PCTL_LLM_MODEL")
+        if not (url and model):
+            return None
+        concurrency = env.get("PCTL_LLM_CONCURRENCY", str(cls.concurrency))
+        if not re.fullmatch(r"[0-9]{1,4}", concurrency) or not 1 <= int(concurrency) <= 1000:
+            raise InputError(f"PCTL_LLM_CONCURRENCY must be a whole number from 1 to 1000, not {concurrency!r}.")
+        return cls(
+            url=url,
+            model=model,
+            key=env.get("PCTL_LLM_KEY", ""),
+            concurrency=int(concurrency),
+            timeout=_positive(env, "PCTL_LLM_TIMEOUT_SECONDS", cls.timeout),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +77,7 @@ class Settings:
             raise InputError("PCTL_BROKER is not a valid URL. Percent-encode its password, as %2F for /.") from None
         if "://" in store and not store.startswith("s3://"):
             raise InputError("PCTL_STORE must be a folder or s3://bucket/prefix.")
-        url, model = env.get("PCTL_LLM_URL"), env.get("PCTL_LLM_MODEL")
+        url = env.get("PCTL_LLM_URL")
         passwords = [match["password"] for match in _URL_PASSWORD.finditer(f"{broker} {url}")]
         keys = [
             env.get(name, "") for name in ("PCTL_LLM_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
@@ -67,7 +87,7 @@ class Settings:
             cache=Path(env.get("PCTL_CACHE") or platformdirs.user_cache_path("pctl")).expanduser().resolve(),
             cache_bytes=int(_positive(env, "PCTL_CACHE_GB", cls.cache_bytes / 1e9) * 1e9),
             broker=broker,
-            llm=Llm(url=url, model=model, key=env.get("PCTL_LLM_KEY", "")) if url and model else None,
+            llm=Llm.from_environment(env),
             silence=_positive(env, "PCTL_SILENCE_SECONDS", cls.silence),
             checkpoint_seconds=_positive(env, "PCTL_CHECKPOINT_SECONDS", cls.checkpoint_seconds),
             secrets=tuple(secret for secret in (*passwords, *map(unquote, passwords), *keys) if secret),
