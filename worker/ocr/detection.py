@@ -18,7 +18,7 @@ EDGE = 0.035
 """In a picture with other text, small type this near the top or bottom is a watermark or a phone's status bar."""
 TILE, OVERLAP = 1024, 128
 """A larger picture is looked at in overlapping tiles, which bounds memory."""
-THRESHOLD, BOX_THRESHOLD = 0.3, 0.5
+THRESHOLD, BOX_THRESHOLD = 0.15, 0.5
 """The least probability of text for a pixel, and on average for a line."""
 GROWTH = 1.6
 """The model marks the core of a line. The whole line is larger on each side by this times area over perimeter."""
@@ -49,14 +49,20 @@ class Detector:
         return self._look(pixels, first_scale(pixels), 32)
 
     def find_small_lines(self, pixels: Pixels, known: list[Box]) -> list[Box]:
-        """A closer look at those bands of the picture where something outside `known` resembles small type."""
+        """A closer look at those bands of the picture where something outside `known` resembles small type.
+
+        It gives new lines, and longer versions of known ones.
+        """
         scale = first_scale(pixels)
         if scale > 0.8 * SECOND_SCALE:
             return []
         found = []
         for top, bottom in _bands(_rows_like_type(pixels, known, min(1, 3 * scale)), len(pixels)):
-            found += [box._replace(y=box.y + top) for box in self._look(pixels[top:bottom], SECOND_SCALE, 96)]
-        return [box for box in found if not any(other.holds(box) for other in known)]
+            for box in self._look(pixels[top:bottom], SECOND_SCALE, 96):
+                above, below = box.y - box.height / 2, bottom - top - box.y - box.height / 2
+                if (above > 0 or top == 0) and (below > 0 or bottom == len(pixels)):  # Or the band cuts through it.
+                    found.append(box._replace(y=box.y + top))
+        return [box for box in found if not any(old.holds(box) and box.width < 1.2 * old.width for old in known)]
 
     def _look(self, pixels: Pixels, scale: float, step: int) -> list[Box]:
         """Sides are rounded to multiples of `step`, because the first run at each size takes three times as long."""

@@ -40,7 +40,8 @@ def group_into_blocks(lines: list[Line]) -> list[Block]:
         for lower in range(upper + 1, len(merged)):
             if merged[lower].box.y - line.box.y > 2 * line.box.height:
                 break
-            if _lies_below(line.box, merged[lower].box) and not set(above[lower]) & set(below[upper]):
+            box = merged[lower].box
+            if _lies_below(line.box, box) and not any(_share_columns(merged[near].box, box) for near in below[upper]):
                 below[upper].append(lower)
                 above[lower].append(upper)
     blocks: list[Block] = []
@@ -114,9 +115,13 @@ def _lies_below(upper: Box, lower: Box) -> bool:
     height = min(upper.height, lower.height)
     return (
         max(upper.height, lower.height) < 2 * height
-        and _span(upper, ACROSS).overlap(_span(lower, ACROSS)) > 0
+        and _share_columns(upper, lower)
         and _span(upper, DOWN).overlap(_span(lower, DOWN)) > -0.9 * height
     )
+
+
+def _share_columns(one: Box, other: Box) -> bool:
+    return _span(one, ACROSS).overlap(_span(other, ACROSS)) > 0
 
 
 def _join_row(row: list[Line]) -> Line:

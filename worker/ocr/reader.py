@@ -20,8 +20,8 @@ SHORT_SIDE = 1400
 """A larger picture is shrunk, down to this many pixels on its shorter side."""
 LEAST_CONFIDENCE = 0.75
 """A line whose characters are on average less probable is left out."""
-SURE_CONFIDENCE, SURE_PITCH = 0.9, 3.6
-"""A line may get a second look if it is less probable, or if its characters were narrower, in pixels, at the first."""
+SURE_CONFIDENCE, SURE_PITCH, SURE_LENGTH = 0.9, 3.6, 4
+"""A line may get a second look if it is less probable, had fewer pixels a character in the first, or is shorter."""
 AHEAD = 4
 """Pictures taken ahead for each thread, so that a slow picture does not leave the other threads idle."""
 
@@ -70,9 +70,13 @@ class Reader:
     def _lines(self, pixels: Pixels) -> list[Line]:
         lines = [self._recognizer.read_line(pixels, box) for box in self._detector.find_lines(pixels)]
         least_pitch = SURE_PITCH / first_scale(pixels)
-        sure = [line.box for line in lines if line.confidence >= SURE_CONFIDENCE and line.pitch >= least_pitch]
+        sure = [
+            line.box
+            for line in lines
+            if line.confidence >= SURE_CONFIDENCE and line.pitch >= least_pitch and len(line.text) >= SURE_LENGTH
+        ]
         if small := self._detector.find_small_lines(pixels, sure):
-            lines = [line for line in lines if line.box in sure or not any(map(line.box.holds, small))]
+            lines = [line for line in lines if not any(line.box.holds(box) or box.holds(line.box) for box in small)]
             lines += [self._recognizer.read_line(pixels, box) for box in small]
         return [line for line in lines if line.confidence >= LEAST_CONFIDENCE]
 

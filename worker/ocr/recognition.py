@@ -15,6 +15,10 @@ from pctl.worker.ocr.models import Network, Pixels
 
 WIDTHS = (*range(32, 256, 32), *(round(16 * 1.15**step) * 16 for step in range(23)))
 """A line is stretched to the nearest of these, because the first run at each width takes three times as long."""
+END_MARGIN = 0.3
+"""A part of the height, added to the width. A box often clips the first or last letter."""
+RETRY_CONFIDENCE, RETRY_STRETCH = 0.95, 1.4
+"""A doubtful line is read again, wider, because the model drops letters of very narrow type."""
 SPACE_THRESHOLD = 0.04
 """The model sees narrow spaces, as in Impact's capitals, but rates them below the blank. Within words it sees none."""
 CAPITAL_I = re.compile(r"\bl(?=['\u2019](m|ll|ve|d)\b)")
@@ -58,16 +62,18 @@ class Recognizer:
             )
 
     def read_line(self, pixels: Pixels, box: Box) -> Line:
-        strip = _cut_out(pixels, box)
         if box.height > 2 * box.width:
-            return max(
-                (self._read(np.ascontiguousarray(np.rot90(strip, turns)), box) for turns in (1, -1, 0)),
-                key=lambda line: line.confidence,
-            )
-        return self._read(strip, box)
+            strip = _cut_out(pixels, box)
+            readings = [self._read(np.ascontiguousarray(np.rot90(strip, turns)), box) for turns in (1, -1, 0)]
+        else:
+            strip = _cut_out(pixels, box._replace(width=box.width + END_MARGIN * box.height))
+            readings = [self._read(strip, box)]
+            if readings[0].confidence < RETRY_CONFIDENCE and len(readings[0].text) > 3:
+                readings.append(self._read(strip, box, RETRY_STRETCH))
+        return max(readings, key=lambda line: line.confidence)
 
-    def _read(self, strip: Pixels, box: Box) -> Line:
-        natural = self._height * strip.shape[1] / strip.shape[0]
+    def _read(self, strip: Pixels, box: Box, stretch: float = 1) -> Line:
+        natural = stretch * self._height * strip.shape[1] / strip.shape[0]
         width = min(WIDTHS, key=lambda width: abs(math.log(width / natural)))
         probabilities = self._network(resize(strip, width, self._height))
         best = probabilities.argmax(axis=1)

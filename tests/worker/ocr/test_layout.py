@@ -85,3 +85,7 @@ def test_a_message_that_resembles_a_mark_stays(message):
 def test_a_post_loses_its_author_s_name_and_handle():
     assert kept(line("Some Body", 500, 500), line("@somebody", 500, 560), line("Vote now", 500, 620)) == ["Vote now"]
     assert kept(line("VOTE NOW", 500, 500), line("@somebody", 500, 560)) == ["VOTE NOW"]
+
+
+def test_close_lines_whose_boxes_overlap_are_one_block():
+    assert ordered([line("one", 300, 100), line("two", 300, 140), line("three", 300, 180)]) == ["one/two/three"]
