@@ -49,7 +49,8 @@ def lock_for(store: Store, settings: Settings, slot: Slot) -> BaseFileLock:
     """Another version of pctl takes another lock, so that it is never kept waiting by a worker that cannot help it."""
     folder = settings.cache / "local"
     folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / f"{digest(canonical([store.id, slot.queues, slot.gpu, STEPS]))[:16]}.lock")
+    versions = {name: step.version for name, step in STEPS.items()}
+    return FileLock(folder / f"{digest(canonical([store.id, slot.queues, slot.gpu, versions]))[:16]}.lock")
 
 
 def take(lock: BaseFileLock) -> bool:
