@@ -11,7 +11,8 @@ import click
 
 from pctl.cli import context as shared
 from pctl.cli.context import example
-from pctl.cli.terminal import console, plain, print_json, say, table
+from pctl.cli.terminal import console, print_json, say, table
+from pctl.shared.plain_text import plain
 from pctl.shared.store.user_files import local_copy
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import chosen_columns, file_rows, no_posts

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from pctl.cli.context import Context, example
-from pctl.cli.terminal import plain, say
+from pctl.cli.terminal import say
 from pctl.shared.errors import InputError, PctlError
+from pctl.shared.plain_text import plain
 
 _MODULES = {
     "inspect": "inspect",

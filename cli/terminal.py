@@ -1,7 +1,6 @@
 """Printing. File names, labels and causes come from users, so none of it is ever taken as markup or control codes."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -13,13 +12,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pctl.shared.errors import InputError
+from pctl.shared.plain_text import plain
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "failed": "red", "cancelled": "yellow"}
-
-
-def plain(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def console(*, err: bool = False) -> Console:

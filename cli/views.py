@@ -9,10 +9,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from pctl.cli.terminal import duration, plain, table
+from pctl.cli.terminal import duration, table
 from pctl.scheduler.jobs import Summary
 from pctl.scheduler.slots import WorkerInfo
 from pctl.scheduler.status import JobStatus, TaskStatus
+from pctl.shared.plain_text import plain
 from pctl.shared.records.model import LEAK_NOTE, Model
 lazy from pctl.scheduler.plans.members import KINDS
 lazy from pctl.scheduler.registry.findings import remarks, score_tables

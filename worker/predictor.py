@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from pctl.scheduler.plans.members import MemberGroup, member_groups
-from pctl.shared.errors import InputError
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.thresholds import reported
 from pctl.shared.params.common import Precision, Reads
@@ -16,9 +15,8 @@ from pctl.shared.records.model import Model
 from pctl.shared.settings import Settings
 from pctl.shared.stats.voting import screened, soft_vote
 from pctl.shared.store import Store
-from pctl.shared.tables import limits
-from pctl.shared.tables.cells import as_string, clean_text
 from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
+from pctl.worker.given_texts import texts_in
 from pctl.worker.models.members import LoadOptions, Probabilities, Scorer, load_scorer
 from pctl.worker.runtime.cache import Cache
 from pctl.worker.work import no_progress
@@ -46,18 +44,14 @@ class Predictor:
 
     def predict(
         self,
-        texts: Iterable[str | None],
+        texts: Iterable[Any],
         *,
         threshold: float | None = None,
         back_off: bool | None = None,
         reads: Reads | None = None,
     ) -> list[Prediction]:
         """By default the model's own thresholds and back-off hold. A group among the labels has no score."""
-        if isinstance(texts, str):
-            raise InputError("predict takes a list of texts. Put a single text in a list.")
-        cleaned = [clean_text(as_string(text) or "") for text in texts]
-        if any(len(text) > limits.TEXT_CHARACTERS for text in cleaned):
-            raise InputError(f"A text has more than {limits.TEXT_CHARACTERS:,} characters. Split it.")
+        cleaned = texts_in(texts)
         statuses = screened(cleaned, [OK if text else EMPTY for text in cleaned], reads or self.model.reads)
         readable = [text for text, status in zip(cleaned, statuses, strict=True) if status == OK]
         rule, names = self.model.overridden(threshold, back_off), self.model.labels.names

@@ -6,8 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from pctl.cli.terminal import plain
 from pctl.scheduler.outputs.report import Section
+from pctl.shared.plain_text import plain
 from pctl.shared.records.model import LEAK_NOTE
 from pctl.shared.stats.intervals import RESAMPLES
 lazy from pctl.cli.page import charts

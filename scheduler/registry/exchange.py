@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from pctl.scheduler.registry.model_card import model_card
 from pctl.scheduler.registry.model_folder import model_files, output_names, read_config
+from pctl.scheduler.registry.standalone import is_classifier, make_standalone
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import Label, LabelSet, persuasion_labels
 from pctl.shared.records import files
@@ -32,8 +33,10 @@ def export_model(store: Store, model: Model, folder: Path) -> None:
         draft.mkdir(parents=True)
         for name, stored in dict(_parts(model)).items():
             transfer.load(store, stored, draft / name)
+        folders = [draft / _member_folder(place) for place in range(len(model.members))]
+        model = model.model_copy(update={"members": tuple(map(_standalone, model.members, folders, strict=True))})
         (draft / MANIFEST).write_text(model.model_dump_json(indent=2, exclude={"rows"}), encoding="utf-8")
-        (draft / "README.md").write_text(model_card(model), encoding="utf-8")
+        (draft / "README.md").write_text(model_card(model, all(map(is_classifier, folders))), encoding="utf-8")
         draft.replace(folder.resolve())
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -64,6 +67,13 @@ def import_model(store: Store, folders: Sequence[Path], name: str, labels: Label
     leaky = any(home[0].leaky for home in homes if home)
     rule = first.rule_fields if first and first.labels == labels else {"labels": labels, "threshold": threshold}
     return Model(name=name, members=tuple(members), reads=reads, leaky=leaky, **rule)
+
+
+def _standalone(member: Member, folder: Path) -> Member:
+    if not is_classifier(folder):
+        return member
+    make_standalone(folder)
+    return member.model_copy(update={"files": files.describe(files.files_in(folder))})
 
 
 def _parts(model: Model) -> Iterator[tuple[str, Stored]]:
@@ -109,7 +119,7 @@ def _exported(store: Store, model: Model, root: Path, place: int) -> Member:
 
 def _classifier(store: Store, folder: Path, labels: LabelSet, scratch: Path) -> Member:
     card = _card(folder)
-    if not (folder / "config.json").exists():
+    if not is_classifier(folder):
         raise InputError(
             f"{folder} is a {card.kind} member, which is imported from within its exported model's folder."
         )

@@ -56,9 +56,7 @@ class Header:
     def find(self, role: Role, named: str | None) -> str | None:
         if named is not None:
             return self.named(named)
-        usual = USUAL_NAMES[role]
-        found = self.matching(usual[0]) or [name for name in self.names if name_key(name) in usual]
-        if len(found) > 1:
+        if len(found := usual_columns(role, self.names)) > 1:
             raise self._refusal(f"has several columns that could hold the {role}", f"Choose one with --{role}-column.")
         return found[0] if found else None
 
@@ -88,6 +86,12 @@ class Header:
     def _refusal(self, problem: str, cure: str) -> InputError:
         listed = ", ".join(repr(name[:60]) for name in [*self.names, *self.paths()][:60]) or "none"
         return InputError(f"{self.file} {problem}. Its columns are: {listed}. {cure}")
+
+
+def usual_columns(role: Role, names: Sequence[str]) -> list[str]:
+    """Those that would hold the role if the user named none."""
+    first, usual = USUAL_NAMES[role][0], USUAL_NAMES[role]
+    return [name for name in names if name_key(name) == first] or [name for name in names if name_key(name) in usual]
 
 
 @lru_cache(maxsize=4096)

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from pctl.cli.main import main
-from pctl.cli.terminal import plain
 from pctl.scheduler import jobs
+from pctl.shared.plain_text import plain
 from pctl.shared.store import open_store
 
 GOOD = [{"id": "1", "text": "so awful", "labels": ["Loaded Language"]}, {"id": "2", "text": "the cat", "labels": []}]

@@ -1,6 +1,8 @@
 """Folds, tuned thresholds and sweeps, through the real command."""
 
 import json
+import re
+from collections import Counter
 
 import pytest
 
@@ -9,7 +11,7 @@ from pctl.scheduler.journal import Journal
 from pctl.scheduler.outputs.evaluated import read_evaluated
 from pctl.shared.stats import metrics
 from tests.system import System
-from tests.tiny import keyword_rows, quick_options
+from tests.tiny import keyword_rows, quick_options, tiny_encoder
 
 # Two labels are often wrong, so that their best thresholds are not the others'.
 TRAIN = [
@@ -102,3 +104,43 @@ def test_a_sweep_reuses_members_and_ends_with_a_comparison(system):
         figures = [f"{vote[name]:.3f}" for name in ("hierarchical_f1", "micro_f1", "macro_f1")]
         assert line.split() == [job["title"], *figures, job["id"]]
     assert len(system.results(jobs[0]["id"])) == len(TRAIN)
+
+
+def test_a_sweep_over_a_setting_that_no_stage_uses_is_refused(system):
+    for sweep in ("lora.rank=4,8", "synonyms.word_share=0.1,0.2"):
+        refusal = system.run(*system.train, "--sweep", "epochs=1,2", "--sweep", sweep, "--dry-run", status=2).stderr
+        assert f"No stage of these jobs uses {sweep.partition('=')[0]}" in refusal
+    system.run(*system.train, "--sweep", "pretrain.epochs=0,1", "--sweep", "pretrain.mask_share=0.1,0.2", "--dry-run")
+
+
+def test_a_jobs_closing_counts_are_those_of_its_results_groups_included(system):
+    system.run("models", "export", "m", "strict")
+    system.run("models", "import", "strict", "--name", "strict", "--threshold", 0.6)
+    done = system.run("submit", "score", "dev.jsonl", "--model", "strict", "--out", "strict.jsonl")
+    given = Counter(name for row in system.read("strict.jsonl") for name in row["labels"])
+    assert given.keys() & system.model["labels"]["groups"].keys()
+    assert {name: int(count) for name, count in re.findall(r"(?m)^(\S.*?) +(\d+) +[\d.]+%", done.stderr)} == given
+
+
+def test_the_best_recipe_trains_in_two_stages_and_its_members_pool_tokens(system, tmp_path):
+    bases = [tiny_encoder(tmp_path / name, num_hidden_layers=layers) for name, layers in (("large", 8), ("base", 2))]
+    extra = system.write("extra.jsonl", keyword_rows(320, seed=7))
+    options = ["--train", system.write("plain.jsonl", keyword_rows()), "--extra", extra, "--dev", "dev.jsonl"]
+    options += [
+        "--base",
+        bases[0],
+        "--base",
+        bases[1],
+        "--seeds",
+        1,
+        "--set",
+        "learning_rate=2e-3",
+        "--set",
+        "epochs=6",
+    ]
+    job = system.json("submit", "train", "--recipe", "best", *options, "--wait")
+    assert [task["step"] for task in job["tasks"]].count("finetune") == 4
+    assert job["evaluation"]["vote"]["micro_f1"] > 0.9
+    assert {
+        prediction.status for prediction in pctl.load("best", store=system.settings.store).predict(["so awful"])
+    } == {"ok"}

@@ -1,5 +1,6 @@
 """A member's two adapters, each in a folder of its own in peft's form. Saved as one stack, LoRA would be lost."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,13 +43,18 @@ def save_lora(wrapper: Any, base: Pretrained, member: Path) -> None:
 def load_lora(t5: Any, member: Path, settings: Lora) -> None:
     """Put the member's LoRA into `t5`, frozen. It is merged only into plain weights: quantising would wipe it out."""
     try:
-        wrapper = PeftModel.from_pretrained(t5, member / LORA, torch_device=str(t5.device))
+        # peft draws weights before it loads them, which must not move a host program's random numbers.
+        with torch.random.fork_rng(devices=[]):
+            wrapper = PeftModel.from_pretrained(t5, member / LORA, torch_device=str(t5.device))
     except RuntimeError as error:
         if "size mismatch" not in str(error):
             raise
         raise StepError("The member's adapter does not fit this base. Use the base that it was trained on.") from error
     if settings.quantization == "none":
-        wrapper.merge_and_unload()
+        with warnings.catch_warnings():
+            # It is about the config of a model that is to be saved, and this one never is.
+            warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")
+            wrapper.merge_and_unload()
 
 
 def save_prompt(prompt: torch.Tensor, config: Any, base: Pretrained, member: Path) -> None:

@@ -109,6 +109,7 @@ def test_the_training_path_without_dropout_is_the_plain_one(base, tokenizer):
     assert_same_training(loss_of(network.train(), tokenizer), t5, theirs, t5)
 
 
+@pytest.mark.filterwarnings("ignore:You are trying to modify a model with PEFT for a second time")  # On purpose.
 def test_the_soft_prompt_trains_as_in_peft(base, tokenizer):
     t5 = with_lora(base)
     config = PromptTuningConfig(task_type="SEQ_2_SEQ_LM", num_virtual_tokens=3, num_transformer_submodules=1)

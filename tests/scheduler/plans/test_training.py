@@ -8,12 +8,14 @@ import pytest
 
 from pctl.scheduler.outputs import tables
 from pctl.scheduler.plans.graph import Graph
+from pctl.scheduler.plans.members import member_groups
 from pctl.scheduler.plans.training import TrainRequest, plan_training
 from pctl.scheduler.plans.training_data import DataFiles
+from pctl.shared import steps
 from pctl.shared.datasets.held_out import fingerprint, without
 from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.records.files import Stored
-from pctl.shared.records.model import LEAK_NOTE
+from pctl.shared.records.model import LEAK_NOTE, Member, Model
 from pctl.shared.settings import Settings
 from pctl.shared.store import open_store
 from pctl.shared.tables.columns import Columns
@@ -226,3 +228,72 @@ def test_a_first_stage_leaves_out_extra_rows_that_were_made_from_its_fold(plan, 
     stages = [task for task in job.tasks if task.title.endswith("first stage")]
     texts = [tables.read_table(store, task.inputs["rows"])["text"].to_pylist() for task in stages]
     assert sorted(texts) == [["news"], ["news", "reworded"]]
+
+
+@pytest.mark.parametrize("again", ["Dev text 1 https://t.co/Ab3", "RT @someone: dev text 1", "dev text 1 bit.ly/x9"])
+def test_a_dev_text_with_a_link_or_a_handle_is_left_out(plan, store, again):
+    job = plan(train=[*TRAIN, {"text": again, "labels": []}])
+    assert texts(store, job, "finetune") == {row["text"] for row in TRAIN}
+
+
+def augmented_from(source):
+    return {
+        "id": "new",
+        "text": "said another way",
+        "labels": [],
+        "unknown": [],
+        "method": "synonyms",
+        "source": source,
+    }
+
+
+def test_a_row_augmented_from_an_extra_row_that_is_a_dev_row_is_left_out(plan, store):
+    extra = [{"id": "x1"} | DEV_AGAIN[0], {"id": "x2", "text": "another text", "labels": []}]
+    for source, kept in (("x1", False), ("x2", True)):
+        job = plan(train=[*TRAIN, augmented_from(source)], extra=extra)
+        assert ("said another way" in texts(store, job, "finetune")) == kept
+
+
+def test_a_row_augmented_from_an_extra_row_that_is_in_a_fold_is_left_out_of_that_fold(plan, store):
+    extra = [{"id": "x1"} | TRAIN[5], {"id": "x2", "text": "another text", "labels": []}]
+    job = plan("folds=2", "first_stage.epochs=1", train=[*TRAIN, augmented_from("x1")], extra=extra)
+    last_stages = [task for task in job.tasks_of(steps.FINETUNE) if task.params_as(steps.FINETUNE).keeps_head]
+    seen = [set(tables.read_table(store, task.inputs["rows"])["text"].to_pylist()) for task in last_stages]
+    assert sorted((TRAIN[5]["text"] in each, "said another way" in each) for each in seen) == [
+        (False, False),
+        (True, True),
+        (True, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "assignments", "kept"),
+    [(20, [], True), (20, ["pooling=tokens"], False), (20, ["pretrain.epochs=1"], False), (3, [], False)],
+)
+def test_a_bases_trained_head_is_kept_where_it_fits_and_the_job_says_which(
+    plan, tiny_base, tmp_path, labels, assignments, kept
+):
+    names = persuasion_labels().names[:labels]
+    base = shutil.copytree(tiny_base, tmp_path / "classifier")
+    head = {"architectures": ["RobertaForSequenceClassification"], "id2label": dict(enumerate(names))}
+    (base / "config.json").write_text(json.dumps(json.loads((base / "config.json").read_text()) | head))
+    job = plan(*assignments, bases=[base])
+    [params] = [task.params_as(steps.FINETUNE) for task in job.tasks_of(steps.FINETUNE)]
+    assert (params.keeps_head, params.settings.prior_bias) == (kept, not kept)
+    assert ("goes on from" if kept else "gives way to a new one") in job.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "precisions"),
+    [
+        (["encoder"] * 3, ["auto"]),
+        (["t5"], ["fp32"]),
+        (["encoder", "t5"], ["fp32"] * 2),
+        (["encoder"] * 9, ["fp32"] * 2),
+    ],
+)
+def test_auto_precision_is_fp32_where_no_task_sees_the_whole_vote(kinds, precisions):
+    members = [Member(title="", kind=kind, files=Stored(owner="", files={})) for kind in kinds]
+    model = Model(name="m", members=members, labels=persuasion_labels(), threshold=0.3, reads="english")
+    assert [group.params.precision for group in member_groups(model, "auto")] == precisions
+    assert {group.params.precision for group in member_groups(model, "bf16")} == {"bf16"}
