@@ -16,8 +16,10 @@ FIRST_SIDE = 352
 SECOND_SCALE = 0.75
 EDGE = 0.035
 """In a picture with other text, small type this near the top or bottom is a watermark or a phone's status bar."""
-TILE, OVERLAP = 1024, 128
+TILE, OVERLAP = 512, 96
 """A larger picture is looked at in overlapping tiles, which bounds memory."""
+SIDES = (96, 128, 192, 256, 288, 352, 416, TILE)
+"""A side is stretched to the nearest of these. Each new size costs OpenVINO three runs' time and 5 MB."""
 THRESHOLD, BOX_THRESHOLD = 0.15, 0.5
 """The least probability of text for a pixel, and on average for a line."""
 GROWTH = 1.6
@@ -46,7 +48,7 @@ class Detector:
         self._network = network
 
     def find_lines(self, pixels: Pixels) -> list[Box]:
-        return self._look(pixels, first_scale(pixels), 32)
+        return self._look(pixels, first_scale(pixels))
 
     def find_small_lines(self, pixels: Pixels, known: list[Box]) -> list[Box]:
         """A closer look at those bands of the picture where something outside `known` resembles small type.
@@ -58,16 +60,15 @@ class Detector:
             return []
         found = []
         for top, bottom in _bands(_rows_like_type(pixels, known, min(1, 3 * scale)), len(pixels)):
-            for box in self._look(pixels[top:bottom], SECOND_SCALE, 96):
+            for box in self._look(pixels[top:bottom], SECOND_SCALE):
                 above, below = box.y - box.height / 2, bottom - top - box.y - box.height / 2
                 if (above > 0 or top == 0) and (below > 0 or bottom == len(pixels)):  # Or the band cuts through it.
                     found.append(box._replace(y=box.y + top))
         return [box for box in found if not any(old.holds(box) and box.width < 1.2 * old.width for old in known)]
 
-    def _look(self, pixels: Pixels, scale: float, step: int) -> list[Box]:
-        """Sides are rounded to multiples of `step`, because the first run at each size takes three times as long."""
+    def _look(self, pixels: Pixels, scale: float) -> list[Box]:
         height, width = pixels.shape[:2]
-        size = [max(1, round(side * scale / step)) * step for side in (width, height)]
+        size = [round(side) if side > TILE else nearest(SIDES, side) for side in (width * scale, height * scale)]
         text = self._probabilities(resize(pixels, *size))
         stretch = np.array([width / size[0], height / size[1]], np.float32)
         mask = (text > THRESHOLD).astype(np.uint8)
@@ -132,7 +133,11 @@ def resize(pixels: Pixels, width: int, height: int) -> Pixels:
     return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR))
 
 
+def nearest(sizes: tuple[int, ...], wanted: float) -> int:
+    return min(sizes, key=lambda size: abs(math.log(size / wanted)))
+
+
 def _tiles(length: int) -> Iterator[tuple[int, int]]:
     """Where each tile starts, and how many of its first pixels the tile before it saw better."""
-    for start in range(0, max(1, length - OVERLAP), TILE - OVERLAP):
+    for start in (*range(0, length - TILE, TILE - OVERLAP), max(0, length - TILE)):
         yield start, OVERLAP // 2 if start else 0

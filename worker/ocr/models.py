@@ -17,6 +17,8 @@ type Pixels = NDArray[np.uint8]
 """Rows, columns and RGB."""
 
 BUNDLED = {"det": "rapidocr/models/PP-OCRv6_det_small.onnx", "rec": "rapidocr/models/PP-OCRv6_rec_small.onnx"}
+SETTINGS = {"ENABLE_CPU_PINNING": False, "CPU_RUNTIME_CACHE_CAPACITY": 1500}
+"""The cache holds the kernels for about 25 input sizes. By default it would grow past a gigabyte."""
 FOLDER_CONTENTS = (
     "It should hold a PaddleOCR recognition model (*rec*.onnx), a detection model (*det*.onnx) or one of each, "
     "and the recognition model's dictionary (*.txt) if the model does not include it."
@@ -36,7 +38,7 @@ class Network:
             self._compiled = core.compile_model(
                 _taking_pixels(model),
                 "CPU",
-                {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False},
+                {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads} | SETTINGS,
             )
         except RuntimeError as error:
             raise self.unfit("is not a PaddleOCR model in ONNX format") from error

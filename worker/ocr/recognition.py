@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pctl.worker.ocr.detection import Box, resize
+from pctl.worker.ocr.detection import Box, nearest, resize
 from pctl.worker.ocr.libraries import cv2
 from pctl.worker.ocr.models import Network, Pixels
 
-WIDTHS = (*range(32, 256, 32), *(round(16 * 1.15**step) * 16 for step in range(23)))
-"""A line is stretched to the nearest of these, because the first run at each width takes three times as long."""
+WIDTHS = (48, 80, 128, 160, 208, 256, 320, 384, 464, 560, 672, 800, 960, 1152, 1408, 1792, 2304, 3072)
+"""A line is stretched to the nearest of these. Each new width costs OpenVINO three runs' time and 5 MB."""
 END_MARGIN = 0.3
 """A part of the height, added to the width. A box often clips the first or last letter."""
 RETRY_CONFIDENCE, RETRY_STRETCH = 0.95, 1.4
@@ -74,7 +74,7 @@ class Recognizer:
 
     def _read(self, strip: Pixels, box: Box, stretch: float = 1) -> Line:
         natural = stretch * self._height * strip.shape[1] / strip.shape[0]
-        width = min(WIDTHS, key=lambda width: abs(math.log(width / natural)))
+        width = nearest(WIDTHS, natural)
         probabilities = self._network(resize(strip, width, self._height))
         best = probabilities.argmax(axis=1)
         steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
