@@ -18,7 +18,7 @@ WIDTHS = (48, 80, 128, 160, 208, 256, 320, 384, 464, 560, 672, 800, 960, 1152, 1
 END_MARGIN = 0.3
 """A part of the height, added to the width. A box often clips the first or last letter."""
 RETRY_CONFIDENCE, RETRY_STRETCH = 0.95, 1.4
-"""A doubtful line is read again, wider, because the model drops letters of very narrow type."""
+"""A doubtful line is read again: upside down, and wider, because the model drops letters of very narrow type."""
 SPACE_THRESHOLD = 0.04
 """The model sees narrow spaces, as in Impact's capitals, but rates them below the blank. Within words it sees none."""
 CAPITAL_I = re.compile(r"\bl(?=['\u2019](m|ll|ve|d)\b)")
@@ -70,6 +70,9 @@ class Recognizer:
             readings = [self._read(strip, box)]
             if readings[0].confidence < RETRY_CONFIDENCE and len(readings[0].text) > 3:
                 readings.append(self._read(strip, box, RETRY_STRETCH))
+                upside_down = self._read(np.ascontiguousarray(np.rot90(strip, 2)), box)
+                if upside_down.confidence >= RETRY_CONFIDENCE:
+                    readings.append(upside_down)
         return max(readings, key=lambda line: line.confidence)
 
     def _read(self, strip: Pixels, box: Box, stretch: float = 1) -> Line:

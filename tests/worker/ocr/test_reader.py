@@ -60,8 +60,8 @@ def test_text_on_a_transparent_background_is_read(read, colour):
     assert read(encoded(sticker, "WEBP")).text == "WAKE UP"
 
 
-@pytest.mark.parametrize("degrees", [-25, 12, 90, -90])
-def test_tilted_and_upright_lines_are_read(read, degrees):
+@pytest.mark.parametrize("degrees", [-25, 12, 90, -90, 180])
+def test_tilted_and_turned_lines_are_read(read, degrees):
     picture = write(blank(500, 500), "NO MORE LIES", (250, 250), 44, anchor="mm")
     assert read(picture.rotate(degrees, Image.Resampling.BICUBIC, fillcolor="white")).text == "NO MORE LIES"
 
