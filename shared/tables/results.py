@@ -10,7 +10,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pctl.shared.errors import InputError, StepError
-from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.labels.thresholds import reported
@@ -57,18 +56,16 @@ def write_results(
     out: Path,
     *,
     labels: LabelSet,
-    threshold: float | NDArray[np.float64],
+    threshold: NDArray[np.float64],
     only: Sequence[str] = (),
     ancestors: bool = False,
 ) -> Summary:
     """Each item is a shard's votes and its kept columns. `only` keeps the rows with one of those labels or groups.
 
-    `threshold` is one for all labels, or a rule's `node_thresholds`, or a row of those for each row of the job.
+    `threshold` is a rule's `node_thresholds`, or a row of those for each row of the job.
     """
     hierarchy = Hierarchy(labels)
     nodes = hierarchy.nodes
-    if not isinstance(threshold, np.ndarray):
-        threshold = np.array(DecisionRule(labels=labels, threshold=threshold).node_thresholds)
     wanted = [nodes.index(_node(name, labels)) for name in only]
     backs_off = np.isfinite(threshold[..., hierarchy.leaves :]).any()
     shown = nodes if ancestors or backs_off else labels.names

@@ -60,10 +60,12 @@ def _write(path, rows):
     import numpy as np
     import pyarrow as pa
 
+    from pctl.shared.labels.decision_rule import DecisionRule
     from pctl.shared.labels.label_set import persuasion_labels
     from pctl.shared.tables.results import write_results
 
     labels, random = persuasion_labels(), np.random.default_rng(0)
+    thresholds = np.array(DecisionRule(labels=labels, threshold=0.25).node_thresholds)
 
     def shards():
         for start in range(0, rows, SHARD_ROWS):
@@ -73,7 +75,7 @@ def _write(path, rows):
             votes = {"id": ids, "status": pa.repeat("ok", len(ids))}
             yield pa.table(votes | {"scores": pa.StructArray.from_arrays(list(scores), labels.names)}), None
 
-    return _measure(lambda: write_results(shards(), path, labels=labels, threshold=0.25).rows, rows)
+    return _measure(lambda: write_results(shards(), path, labels=labels, threshold=thresholds).rows, rows)
 
 
 def _measure(work, rows):

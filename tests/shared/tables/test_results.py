@@ -1,6 +1,7 @@
 import csv
 import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pctl.shared.errors import InputError, StepError
+from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.tables import results
 from pctl.shared.tables.columns import Columns
@@ -36,8 +38,9 @@ def votes(*rows):
 SHARDS = [(votes(("007", 0.35, 0.1), ("é", "empty"), ("c", 0.9, 1.0)), None), (votes(("c", 0.0, 0.5)), None)]
 
 
-def write(shards, out, threshold=0.35, **options):
-    return write_results(shards, out, labels=LABELS, threshold=threshold, **options)
+def write(shards, out, threshold=0.35, labels=LABELS, **options):
+    thresholds = np.array(DecisionRule(labels=labels, threshold=threshold).node_thresholds)
+    return write_results(shards, out, labels=labels, threshold=thresholds, **options)
 
 
 def json_lines(path):
@@ -96,6 +99,17 @@ def test_a_csv_runs_no_formula_and_has_the_mark_that_excel_needs(tmp_path):
         ["'=1+1", "'=joy", "ok", "'@SUM(A1)", "' +1", "'\t=1", "it's = fine", "0", "0.5"],
     ]
     assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+def test_a_label_may_have_the_name_of_another_column(tmp_path):
+    labels = LabelSet(labels={name: {} for name in ("id", "Status", "labels", "score_id")})
+    scores = [{"id": 0.5, "Status": 0.25, "labels": 0.125, "score_id": 0.0}]
+    write([(pa.table({"id": ["a"], "status": ["ok"], "scores": scores}), None)], tmp_path / "a.csv", labels=labels)
+    assert cells(tmp_path / "a.csv") == [
+        ["id", "labels", "status", "score_score_id", "score_Status", "score_labels", "score_id"],
+        ["a", "id", "ok", "0.5", "0.25", "0.125", "0"],
+    ]
+    assert read_label_sets(tmp_path / "a.csv", labels) == [("a", {"id"})]
 
 
 def test_kept_columns_neither_vanish_nor_overwrite(tmp_path):
