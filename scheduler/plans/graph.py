@@ -18,8 +18,8 @@ from pctl.shared.settings import Settings
 from pctl.shared.spec import Spec
 from pctl.shared.steps import Step
 from pctl.shared.store import Store, transfer
+from pctl.shared.store.user_files import local_copy
 from pctl.shared.tables.schemas import ROWS_FILE
-lazy from pctl.shared.store.s3 import S3Store
 
 
 class Graph:
@@ -53,12 +53,9 @@ class Graph:
 
     def local(self, location: str) -> Path:
         """A file or folder of the user's, downloaded first if it is on S3."""
-        if location.startswith("s3://"):
-            (folder := self.scratch / secrets.token_hex(8)).mkdir()
-            return S3Store(location.rstrip("/"), patience=30).copy_to(folder)
-        if not (path := Path(location)).exists():
-            raise InputError(f"{location} does not exist. Check the path.")
-        self.sources.append(path.resolve().as_uri())
+        path = local_copy(location, self.scratch)
+        if not location.startswith("s3://"):
+            self.sources.append(path.resolve().as_uri())
         return path
 
     def llm(self, purpose: str, way_out: str) -> str:

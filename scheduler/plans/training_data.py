@@ -11,8 +11,9 @@ from pctl.scheduler.plans.graph import Graph, printable
 from pctl.shared.datasets.held_out import originals, without_descendants
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.records.files import hash_file
+from pctl.shared.records.files import files_in, hash_file
 from pctl.shared.records.model import DataFile
+from pctl.shared.spec import canonical, digest
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_extra, read_training, read_unlabelled
 from pctl.shared.tables.schemas import TRAINING
@@ -47,10 +48,8 @@ def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
     def read(role: str, locations: Sequence[str], reader: Callable[[Path], pa.Table]) -> pa.Table:
         tables = [TRAINING.empty_table()]
         for path in map(graph.local, locations):
-            if path.is_dir():
-                raise InputError(f"--{role} {path} is a folder. Name its files.")
             tables.append(table := reader(path))
-            lineage.append(DataFile(role=role, name=printable(path.name), rows=table.num_rows, digest=hash_file(path)))
+            lineage.append(DataFile(role=role, name=printable(path.name), rows=table.num_rows, digest=_digest(path)))
         return pa.concat_tables(tables)
 
     labelled = partial(read_training, labels=labels, columns=given.columns)
@@ -64,6 +63,14 @@ def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
     }
     kept = {role: _without_dev(graph, role, tables, dev) for role in tables}
     return Data(dev=dev, **kept, files=tuple(lineage), left_out=_left_out(tables["train"], kept["train"]))
+
+
+def _digest(path: Path) -> str:
+    return (
+        digest(canonical({name: hash_file(file) for name, file in files_in(path).items()}))
+        if path.is_dir()
+        else hash_file(path)
+    )
 
 
 def _without_dev(graph: Graph, role: str, tables: Mapping[str, pa.Table], dev: pa.Table) -> pa.Table:
