@@ -25,10 +25,19 @@ class WrittenFloat(float):
         return number
 
 
+def is_whole(text: str) -> bool:
+    """Whether it has no lone surrogate. Encoding it finds out several times faster than a search does."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
 def as_string(value: Any) -> str | None:
     """None for no value. Half an emoji, which UTF-8 cannot hold, becomes the replacement character."""
     if isinstance(value, str):
-        return value if value.isascii() else _SURROGATES.sub("\ufffd", value)
+        return value if value.isascii() or is_whole(value) else _SURROGATES.sub("\ufffd", value)
     match value:
         case None:
             return None
@@ -49,7 +58,9 @@ def clean_text(text: str) -> str:
     """The same text however it was saved. The official files spell a line break as a backslash and an n."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text.replace("\\n", "\n").replace("\xa0", " ")).strip()
+    if "\\" in text:
+        text = text.replace("\\n", "\n")
+    return (text if text.isascii() else unicodedata.normalize("NFC", text.replace("\xa0", " "))).strip()
 
 
 def cleaned_offset(text: str, offset: int) -> int:

@@ -58,15 +58,20 @@ def no_posts(source: Source) -> InputError:
 
 
 def row_id(value: Any, position: int) -> str:
+    if type(value) is int:
+        return str(value)
     written = None if value is ABSENT else as_string(value)
     return written if written and not written.isspace() else str(position)
 
 
 def row_text(value: Any, source: Source, number: int) -> str | None:
     """The text, or None if the value is a list or an object."""
-    if isinstance(value, (list, dict)):
+    if type(value) is str and value.isascii():
+        text = value
+    elif isinstance(value, (list, dict)):
         return None
-    text = "" if value is ABSENT else as_string(value) or ""
+    else:
+        text = "" if value is ABSENT else as_string(value) or ""
     if len(text) > limits.TEXT_CHARACTERS:
         raise InputError(
             f"{source.where(number)}: the text passes the limit of {limits.TEXT_CHARACTERS:,} characters. Shorten it."

@@ -21,6 +21,7 @@ SUITES = (
     "steps",
     "tables",
     "dumps",
+    "exports",
     "cluster",
     "ocr",
 )

@@ -39,7 +39,7 @@ class Export:
     posts: Callable[[Json], Iterable[Json]] = lambda item: (item,)
     """The posts in an item: none for a join notice, several for a comment with replies."""
     cells: tuple[str, ...] = ()
-    """For an export that may be a CSV file or another flat table, the columns that `columns` reads."""
+    """For an export whose records are flat, as in a CSV file, all that `columns` reads of one. The rest is skipped."""
     download: Download | None = None
     about_file: Callable[[File], Json | None] = lambda _file: {}
     """The `PARENT` of the items that no object lists, or None if the file is not this export after all."""

@@ -4,19 +4,22 @@ import html
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from pctl.shared.tables.cells import as_string
 
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|\w{2,31});")
-_LINE_END = re.compile(r"<br\b[^<>]*>|(?:</(?:p|li|ul|ol|blockquote|pre|h[1-6]|div)>\s*)+", re.IGNORECASE)
+_BLOCK_END = r"/(?:p|li|ul|ol|blockquote|pre|h[1-6]|div)>\s*"
+_character = lru_cache(1024)(html.unescape)
+_LINE_END = re.compile(rf"<(?:br\b[^<>]*>|{_BLOCK_END}(?:<{_BLOCK_END})*)", re.IGNORECASE)
 _TAG = re.compile(r"""</?[a-zA-Z](?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+>""")
 _PICTURE = re.compile(r"\.(jpe?g|png|gif|webp|bmp|tiff?|hei[cf]|avif)([?#].*)?$", re.IGNORECASE)
 
 
 def string(value: Any) -> str:
-    if type(value) is str:
-        return value
+    if value is None or type(value) is str:
+        return value or ""
     if isinstance(value, list | dict):
         raise TypeError("A text is a list or an object.")
     return as_string(value) or ""
@@ -29,12 +32,12 @@ def joined(first: Any, second: Any) -> str:
 
 def unescaped(text: str) -> str:
     """Only whole entities: `html.unescape` alone would also take the `&copy` in a link's query for one."""
-    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text) if "&" in text else text
+    return _ENTITY.sub(lambda entity: _character(entity[0]), text) if "&" in text else text
 
 
 def from_html(value: Any) -> str:
     """For the HTML that platforms write themselves, in which every `<` of the author's is escaped."""
-    text = string(value)
+    text = string(value).replace("<br>", "\n").removeprefix("<p>").removesuffix("</p>")  # Most need no more.
     return unescaped(_TAG.sub("", _LINE_END.sub("\n", text)) if "<" in text else text)
 
 

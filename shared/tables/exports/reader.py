@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
@@ -104,9 +104,9 @@ def _streamed_items(file: JsonFile, export: Export, about: Json) -> Iterator[Rec
             yield record
 
 
-def _held_items(file: JsonFile, export: Export, about: Json) -> Iterator[Record]:
+def _held_items(file: JsonFile, export: Export, about: Json, needed: Collection[str]) -> Iterator[Record]:
     paths = sorted(_paths(export))
-    for number, record, problem in file.records():
+    for number, record, problem in file.records(needed):
         is_item = True
         for *keys, key in paths:
             for parent in json_rows.items_at(record, tuple(keys)) if keys else (record,):
@@ -123,14 +123,18 @@ def _held_items(file: JsonFile, export: Export, about: Json) -> Iterator[Record]
 
 def _json_export(file: JsonFile, export: Export) -> Source:
     about = export.about_file(file.text.file) or {}
-    items = _streamed_items if export.lists and file.is_object else _held_items
 
-    def posts(_names: Sequence[str] = ()) -> Iterator[Record]:
-        for number, item, problem in items(file, export, about):
+    def posts(names: Sequence[str] = ()) -> Iterator[Record]:
+        own = [key for name in names if name not in export.columns for key in (name, name.partition(".")[0])]
+        needed = [*export.cells, *own] if export.cells and names else ()
+        is_streamed = export.lists and file.is_object
+        items = _streamed_items(file, export, about) if is_streamed else _held_items(file, export, about, needed)
+        for number, item, problem in items:
             try:
                 found = tuple(export.posts(item))
             except _ODD_SHAPE:
                 found, problem = (item,), problem or _not_a_post(export)
+            # A damaged line may have been a post, whatever is left of it.
             for post in (item,) if problem == NOT_AN_OBJECT else found:
                 yield number, post, problem
 

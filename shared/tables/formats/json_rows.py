@@ -5,12 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain, islice, pairwise
-from typing import Any
+from typing import Any, TypedDict
+
+lazy import msgspec
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
+from pctl.shared.tables.cells import WrittenFloat
 from pctl.shared.tables.columns import Columns, Header, is_usual, name_key
-from pctl.shared.tables.formats.json_stream import REMARK, Cursor, Keys, decode, is_too_deep
+from pctl.shared.tables.formats.json_stream import REMARK, Cursor, Keys, decode, has_many_brackets, is_too_deep
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
 from pctl.shared.tables.formats.text import NOT_UTF8, TextFile, has_bad_bytes
 
@@ -44,10 +47,13 @@ class JsonFile:
         with self.text.open() as stream:
             return not self.has_lines and Cursor(stream, self.text).peek() == "{"
 
-    def records(self) -> Iterator[Record]:
-        """The objects at the top, each whole. Arrays or objects that follow one another count as one."""
+    def records(self, needed: Collection[str] = ()) -> Iterator[Record]:
+        """The objects at the top. Arrays or objects that follow one another count as one.
+
+        If `needed` names some keys, an object may lack its others.
+        """
         if self.has_lines:
-            yield from _line_records(self.text)
+            yield from _line_records(self.text, needed)
             return
         with self.text.open() as stream:
             cursor = Cursor(stream, self.text)
@@ -247,8 +253,26 @@ def items_at(record: Json, path: Keys) -> list[Any]:
     return [item for value in values for item in (value if isinstance(value, list) else [value])]
 
 
-def _line_records(text: TextFile) -> Iterator[Record]:
+def _partial_decoder(needed: Collection[str]) -> Callable[[str], Json | None]:
+    """msgspec skips the keys that are not needed, and a Reddit post has a hundred. An odd line gives None."""
+    shape = TypedDict("shape", dict.fromkeys(needed, Any), total=False)  # type: ignore[misc]
+    decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(shape, float_hook=WrittenFloat)
+
+    def decode_needed(line: str) -> Json | None:
+        try:
+            return None if has_many_brackets(line) else decoder.decode(line)
+        except ValueError:
+            return None
+
+    return decode_needed
+
+
+def _line_records(text: TextFile, needed: Collection[str]) -> Iterator[Record]:
+    decode_needed = _partial_decoder(needed) if needed else None
     for number, line in text.lines():
+        if decode_needed and (record := decode_needed(line)):
+            yield number, record, None
+            continue
         # Files that were joined with `cat` have a byte-order mark at each seam.
         if not (line := line.lstrip("\ufeff").strip()):
             continue
@@ -258,7 +282,7 @@ def _line_records(text: TextFile) -> Iterator[Record]:
             record, end = None, 0
         except RecursionError:
             raise limits.too_deep(text, number) from None
-        if is_too_deep(record, line):
+        if len(line) > 2 * limits.NESTING and is_too_deep(record, line):
             raise limits.too_deep(text, number)
         if isinstance(record, dict) and line[end:] in ("", ","):
             yield number, record, NOT_UTF8 if has_bad_bytes(line) else None

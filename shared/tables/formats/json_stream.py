@@ -187,13 +187,18 @@ class Cursor:
         )
 
 
+def has_many_brackets(written: str) -> bool:
+    """Whether it has enough to pass the limit on nesting."""
+    return len(written) > 2 * limits.NESTING and written.count("[") + written.count("{") > limits.NESTING
+
+
 def is_too_deep(value: Any, written: str) -> bool:
-    if len(written) <= 2 * limits.NESTING or written.count("[") + written.count("{") <= limits.NESTING:
+    if not has_many_brackets(written):
         return False
-    level = [value]
+    level = [value] if isinstance(value, dict | list) else []
     for _ in range(limits.NESTING):
-        inside = (part.values() if isinstance(part, dict) else part for part in level if isinstance(part, dict | list))
-        level = [item for items in inside for item in items if isinstance(item, dict | list)]
+        inside = [part.values() if type(part) is dict else part for part in level]
+        level = [item for items in inside for item in items if type(item) is dict or type(item) is list]
         if not level:
             return False
     return True

@@ -13,6 +13,7 @@ lazy import chardet
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
+from pctl.shared.tables.cells import is_whole
 from pctl.shared.tables.columns import Header
 from pctl.shared.tables.formats.files import File
 from pctl.shared.tables.formats.source import Row, Source
@@ -99,7 +100,7 @@ def _is_only_cp1252(line: bytes) -> bool:
 
 
 def has_bad_bytes(text: str) -> bool:
-    return not text.isascii() and _ESCAPED_BYTE.search(text) is not None
+    return not text.isascii() and not is_whole(text) and _ESCAPED_BYTE.search(text) is not None
 
 
 def open_plain(text: TextFile) -> Source:

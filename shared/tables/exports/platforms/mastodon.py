@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from pctl.shared.tables.exports.export import Download, Export
-from pctl.shared.tables.exports.fields import first_object, first_picture, from_html, joined, string, unescaped
+from pctl.shared.tables.exports.fields import first_object, first_picture, from_html, joined, unescaped
 from pctl.shared.tables.formats.json_rows import Json
 
 
@@ -16,7 +16,7 @@ def _is_outbox(record: Json) -> bool:
 
 def _created(activity: Json) -> Iterable[Json]:
     """A boost has only the address of someone else's post."""
-    return ({**activity["object"]},) if activity["type"] == "Create" else ()
+    return (dict(activity["object"]),) if activity["type"] == "Create" else ()
 
 
 def _saved_picture(post: Json) -> str | None:
@@ -29,6 +29,11 @@ def _content(post: Json) -> str:
     return from_html(post.get("content") or next(iter((post.get("contentMap") or {}).values()), None))
 
 
+def _text(post: Json) -> str:
+    """The summary is a content warning."""
+    return joined(unescaped(post["summary"]), _content(post)) if post.get("summary") else _content(post)
+
+
 OUTBOX = Export(
     name="Mastodon archive",
     recognises=_is_outbox,
@@ -36,7 +41,7 @@ OUTBOX = Export(
     posts=_created,
     columns={
         "id": "id",
-        "text": lambda post: joined(unescaped(string(post.get("summary"))), _content(post)),
+        "text": _text,
         "author": "attributedTo",
         "time": "published",
         "url": lambda post: post.get("url") or post.get("id"),

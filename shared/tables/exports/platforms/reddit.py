@@ -8,10 +8,12 @@ _GONE = {"[deleted]", "[removed]", "[deleted by user]", "[ Removed by Reddit ]"}
 
 
 def _text(post: Json) -> str:
-    title, body = string(post.get("title")), string(post.get("selftext") or post.get("body"))
-    text = unescaped(joined("" if title in _GONE else title, "" if body.strip() in _GONE else body))
-    # Reddit's editor writes these for a blank line, and its pages show nothing for them.
-    return text.replace("&#x200B;", "").replace("&nbsp;", " ") if "&" in text else text
+    body = string(post.get("selftext") or post.get("body"))
+    text = "" if body.strip() in _GONE else body
+    if (title := post.get("title")) and title not in _GONE:
+        text = joined(title, text)
+    # Reddit's editor writes the last two for a blank line, and its pages show nothing for them.
+    return unescaped(text).replace("&#x200B;", "").replace("&nbsp;", " ") if "&" in text else text
 
 
 def _url(post: Json) -> str | None:
