@@ -10,10 +10,15 @@ from pctl.worker.model_cache import ModelCache
 
 
 class Progress(Protocol):
-    def __call__(self, done: int, total: int, *, loss: float | None = None) -> None: ...
+    def __call__(self, done: int = 0, total: int = 0, *, phase: str = "", loss: float | None = None) -> None:
+        """Call it throughout anything that can take minutes: a step that stays silent counts as hung.
+
+        Without `phase`, the counts are those of the step's main work, from which its time left is estimated. Other
+        work gives its name, such as "tokenising", and needs no counts.
+        """
 
 
-def no_progress(done: int, total: int, *, loss: float | None = None) -> None:
+def no_progress(done: int = 0, total: int = 0, *, phase: str = "", loss: float | None = None) -> None:
     pass
 
 

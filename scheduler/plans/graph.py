@@ -33,10 +33,10 @@ class Graph:
         self.sources: list[str] = []
 
     def add[P: Spec](
-        self, step: Step[P, Any], params: P, inputs: Mapping[str, Source], title: str, file: str = ""
+        self, step: Step[P, Any], params: P, inputs: Mapping[str, Source], title: str, file: str = "", cost: float = 1
     ) -> Output:
         """Tasks are dispatched in the order in which they are added."""
-        task = Task.of(step, params, inputs, title)
+        task = Task.of(step, params, inputs, title).model_copy(update={"cost": float(cost)})
         self.include([task])
         return Output(task=task.key, name=file)
 

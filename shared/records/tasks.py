@@ -36,6 +36,8 @@ class Task(Spec):
     queue: Queue
     title: str
     """Tells the task from the others of its step, for people. Like the queue, it is no part of the key."""
+    cost: float = 1.0
+    """How much work it is beside the job's other tasks of its step, in any unit. It serves the time left."""
 
     @classmethod
     def of[P: Spec](cls, step: Step[P, Any], params: P, inputs: Mapping[str, Source], title: str = "") -> Self:

@@ -46,7 +46,7 @@ def train(step, base, rows, labels, settings, out):
         out=out,
         base=Pretrained(location=str(base)),
         # The loop reports after its first step and its last, once a GPU has finished them.
-        progress=lambda *_, loss: looks.append(time.perf_counter()),
+        progress=lambda *_, phase="", loss=None: phase or looks.append(time.perf_counter()),
     )
     began = time.perf_counter()
     return timed(module.run, work)[0], Lap(began, looks[0], looks[-1])

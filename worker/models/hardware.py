@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import torch
 
-from pctl.shared.errors import StepError
+from pctl.shared.errors import MachineError
 from pctl.shared.params.common import Precision
 
 
@@ -58,4 +58,4 @@ def within_memory[T](attempt: Callable[[], T], halve: Callable[[], bool]) -> T:
                 raise
         # Out here the traceback is gone, and with it the tensors that it held.
         if not halve():
-            raise StepError("One row does not fit in memory. Lower max_tokens, or use a smaller base model.")
+            raise MachineError("One row does not fit in memory. Lower max_tokens, or use a smaller base model.")

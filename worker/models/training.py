@@ -55,6 +55,7 @@ def train(
     if not objective.terms:
         raise StepError("There are no rows to train on.")
     started = time.monotonic()
+    work.progress(phase="starting to train")
     run = _Run(model, objective, settings, seed)
     if CHECKPOINT in work.checkpoints:
         run.restore(load_file(work.checkpoints[CHECKPOINT]))
@@ -62,6 +63,7 @@ def train(
     model.train()
     _finish(run, work)
     model.eval()
+    work.progress(phase="saving the model")
     return TrainingReport(
         loss=[round(loss, 6) for loss in run.losses.view(settings.epochs, -1).mean(1).tolist()],
         rows=len(objective.terms),
@@ -94,6 +96,7 @@ def _finish(run: "_Run", work: Work[Any]) -> None:
             work.progress(run.step, run.steps, loss=run.recent_loss())
             looked = now
         if save:
+            work.progress(phase="saving a checkpoint")
             # Beside the result, because the system's temporary folder is often too small.
             with tempfile.TemporaryDirectory(dir=work.out.parent) as folder:
                 save_file(run.state(), Path(folder, CHECKPOINT))

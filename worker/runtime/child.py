@@ -51,6 +51,10 @@ def run_step(request: StepRequest, settings: Settings, events: Events) -> None:
         (folder := request.out.parent / uuid.uuid4().hex).mkdir()
         events.send("checkpoint", path=str(shutil.move(path, folder / path.name)))
 
+    def progress(done: int = 0, total: int = 0, *, phase: str = "", loss: float | None = None) -> None:
+        if not phase:
+            events.send("progress", done=done, total=total, loss=loss)
+
     step = STEPS[request.step]
     work = Work(
         params=step.params.model_validate(request.params),
@@ -59,7 +63,7 @@ def run_step(request: StepRequest, settings: Settings, events: Events) -> None:
         base=request.base,
         llm=settings.llm,
         model_cache=ModelCache(settings),
-        progress=lambda done, total, *, loss=None: events.send("progress", done=done, total=total, loss=loss),
+        progress=progress,
         checkpoints=request.checkpoints,
         save_checkpoint=save_checkpoint,
         checkpoint_seconds=settings.checkpoint_seconds,

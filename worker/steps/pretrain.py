@@ -30,6 +30,7 @@ def run(work: Work[PretrainParams]) -> TrainingReport:
     tokenizer.save_pretrained(work.out)
     tokens = Tokens(tokenizer, model, settings.max_tokens)
     frame = len(tokens.opening) + len(tokens.closing)
+    work.progress(phase="tokenising")
     by_text = tokens.windows([preparation.prepare(text) for text in texts])
     rows = [row for windows in by_text for row in windows if len(row) > frame]
     counts = [max(1, round(settings.mask_share * (len(row) - frame))) for row in rows]

@@ -10,6 +10,7 @@ from importlib.resources import files
 import pyarrow.parquet as pq
 
 from pctl.shared.datasets.rare_labels import rare_rows
+from pctl.shared.errors import MachineError
 from pctl.shared.params.augment import Synonyms, SynonymsParams
 from pctl.shared.params.common import Report
 from pctl.shared.wordnet import find_wordnet
@@ -24,7 +25,7 @@ _DRAWS_PER_COPY = 8
 
 def run(work: Work[SynonymsParams]) -> Report:
     settings = work.params.settings
-    thesaurus = open_thesaurus(find_wordnet())
+    thesaurus = open_thesaurus(find_wordnet(MachineError))
     rows = rare_rows(pq.read_table(work.inputs["rows"]), settings.rare_share).to_pylist()
     made, unchanged = [], 0
     for done, row in enumerate(rows, 1):

@@ -42,9 +42,9 @@ class Encoder(TrainedKind):
     def add_member(self, start: Start, seed: int, rows: TrainingRows, labels: LabelSet, title: str) -> Member:
         params = _params(start, rows.recipe.finetune, seed, rows, labels)
         inputs = {"base": start.weights, "rows": rows.last_stage}
-        return Member(
-            title=title, kind=self.name, files=rows.graph.add(steps.FINETUNE, params, inputs, title + rows.suffix)
-        )
+        cost = _cost(start.base, params.settings, rows.data.train if rows.has_first_stage else rows.labelled)
+        files = rows.graph.add(steps.FINETUNE, params, inputs, title + rows.suffix, cost=cost)
+        return Member(title=title, kind=self.name, files=files)
 
 
 def why_new_head(base: Base, settings: Finetune, labels: LabelSet) -> str | None:
@@ -95,4 +95,16 @@ def _add_first_stage(start: Start, rows: TrainingRows, labels: LabelSet) -> Outp
     # Folds share it, unless one of their texts is among these rows.
     inputs = {"base": start.weights, "rows": rows.graph.table(rows.unseen(extra))}
     params = _params(start, settings, _SHARED_SEED, rows, labels)
-    return rows.graph.add(steps.FINETUNE, params, inputs, f"{printable(start.base.title)}, first stage")
+    title = f"{printable(start.base.title)}, first stage"
+    return rows.graph.add(steps.FINETUNE, params, inputs, title, cost=_cost(start.base, settings, extra))
+
+
+def _cost(base: Base, settings: Finetune, rows: pa.Table) -> float:
+    """In proportion to the multiplications. A frozen layer runs once, and a trained one costs three passes an epoch."""
+    layers = base.config.get("num_hidden_layers", 1)
+    layers = min(layers, settings.layers or layers)
+    frozen = settings.frozen_layers(layers)
+    characters = pc.sum(pc.utf8_length(rows["text"])).as_py() or 1
+    return float(
+        characters * base.config.get("hidden_size", 1) ** 2 * (frozen + 3 * settings.epochs * (layers - frozen))
+    )

@@ -103,7 +103,7 @@ def test_a_loss_or_gradient_that_is_not_finite_fails_and_is_never_kept(tmp_path,
 
 def test_progress_ends_complete_with_a_loss(tmp_path):
     seen = []
-    trained(tmp_path, progress=lambda done, total, *, loss=None: seen.append((done, total, loss > 0)))
+    trained(tmp_path, progress=lambda *counts, phase="", loss=None: phase or seen.append((*counts, loss > 0)))
     assert seen[-1] == (9, 9, True)
 
 

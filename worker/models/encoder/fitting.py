@@ -40,13 +40,14 @@ def fit(work: Work[FinetuneParams], texts: Sequence[str], targets: torch.Tensor,
     tokenizer = load_tokenizer(work.base)
     tokenizer.save_pretrained(work.out)
     tokens = Tokens(tokenizer, model, settings.max_tokens)
+    work.progress(phase="tokenising")
     rows = tokens.beginnings(list(map(settings.preparation.prepare, texts)))
     odds = _odds(targets, known)
     token_bias = (odds / fmean(map(len, rows))).log()
     if settings.prior_bias and (bias := output_layer(model).bias) is not None:
         bias.data = token_bias if of_tokens else odds.log()
     depth = frozen.freeze(model, settings.frozen_layers(getattr(model.config, "num_hidden_layers", 0)))
-    logits = frozen.classifier(model.to(hardware.device), rows, depth, hardware)
+    logits = frozen.classifier(model.to(hardware.device), rows, depth, hardware, work.progress)
     tune_for_training(model, hardware)
 
     trained, head = model, set(model.parameters()) - set(model.base_model.parameters())

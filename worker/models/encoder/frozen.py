@@ -14,6 +14,7 @@ from pctl.worker.models.hardware import Hardware
 from pctl.worker.models.kernels import sharing_weights
 from pctl.worker.models.loading import Model
 from pctl.worker.models.tokens import Row
+from pctl.worker.work import Progress
 
 _KEPT_BYTES = 2**31
 """Beyond this, the lower layers' outputs are computed again for each batch."""
@@ -39,7 +40,7 @@ def freeze(model: Model, depth: int) -> int:
 
 
 def classifier(
-    model: Model, rows: Sequence[Row], depth: int, hardware: Hardware
+    model: Model, rows: Sequence[Row], depth: int, hardware: Hardware, progress: Progress
 ) -> Callable[[list[int]], torch.Tensor]:
     """From the numbers of some rows to their logits. Call it before the model is tuned for training."""
     if not (depth and can_pack(model)):
@@ -53,9 +54,12 @@ def classifier(
         with hardware.autocast():
             return batch.split(batch.lower(lower, depth))
 
+    def tell(share: float) -> None:
+        progress(round(share * len(rows)), len(rows), phase="running the frozen layers")
+
     fits = 4 * model.config.hidden_size * sum(map(len, rows)) <= _KEPT_BYTES
     # All at the start, so that a resumed run has the very same.
-    kept = Batches(hardware.device).run(states, rows, lambda _share: None) if fits else None
+    kept = Batches(hardware.device).run(states, rows, tell) if fits else None
     return partial(_logits, model, rows, depth, states, kept)
 
 

@@ -91,10 +91,12 @@ class Encoders:
         def tell(number: int, share: float) -> None:
             if 2 * len(rows) > len(readings):  # The checks before and after the main pass are short.
                 progress(int(len(readings) * (number + share) / len(self._backbones)), len(readings))
+            else:
+                progress(phase="re-scoring in fp32" if precision == "fp32" else f"checking {precision}")
 
         by_member = np.empty((len(self._members), len(rows), len(labels)), np.float32)
         for number, backbone in enumerate(self._backbones if len(rows) else ()):
-            found = backbone.score([readings[row][number] for row in rows], precision, partial(tell, number))
+            found = backbone.score([readings[row][number] for row in rows], precision, partial(tell, number), progress)
             for member, scores in zip(backbone.members, found, strict=True):
                 by_member[self._members.index(member)] = scores[:, list(map(member.card.labels.index, labels))]
         return by_member

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from pctl.shared.errors import StepError
+from pctl.shared.errors import MachineError
 from pctl.shared.spec import canonical, digest
 from pctl.shared.steps import SCORE
 from pctl.worker.model_cache import ModelCache
@@ -29,6 +29,7 @@ from pctl.worker.models.kernels import sharing_weights
 from pctl.worker.models.loading import Model
 from pctl.worker.models.precision import ComputePrecision
 from pctl.worker.models.tokens import Row
+from pctl.worker.work import Progress
 
 _CALIBRATION = Path(__file__).with_name("calibration.txt")
 """Fixed texts, so that no score depends on which shard came first."""
@@ -66,13 +67,15 @@ class SharedBackbone:
         return self.members[0].card.preparation.prepare(text)
 
     def score(
-        self, texts: Sequence[str], precision: ComputePrecision, done: Callable[[float], None]
+        self, texts: Sequence[str], precision: ComputePrecision, done: Callable[[float], None], progress: Progress
     ) -> list[NDArray[np.float32]]:
         """Each member's probabilities of its card's labels, for prepared texts. `done` is told the share done."""
         if precision == "int8" and not int8.can_convert(self.members[0].model):
             precision = _hardware(precision).precision
+        progress(phase="tokenising")
         by_text = list(self.members[0].tokens.windows(texts))
         rows = [row for windows in by_text for row in windows]
+        progress(phase=f"converting the model to {precision}")
         models = self._models(precision, sum(map(len, rows)))
         logits = self._batches.run(lambda batch: self._logits(models, precision, batch).unbind(), rows, done)
         highest = np.maximum.reduceat(
@@ -109,7 +112,7 @@ class SharedBackbone:
         with torch.inference_mode():
             plain = torch.cat([classify_plainly(model, rows) for model in models], 1)
         if (self._logits(models, "fp32", rows).sigmoid() - plain.sigmoid()).abs().max() > 1e-3:
-            raise StepError("On this device pctl's scores differ from those of transformers. Score on another worker.")
+            raise MachineError("On this device pctl's scores differ from those of transformers. Use another device.")
 
     def _calibration_rows(self) -> list[Row]:
         texts = _CALIBRATION.read_text(encoding="utf-8").splitlines()

@@ -11,7 +11,7 @@ import psutil
 import torch
 from transformers import AutoModelForSeq2SeqLM, BitsAndBytesConfig
 
-from pctl.shared.errors import StepError
+from pctl.shared.errors import MachineError, StepError
 from pctl.shared.params.t5 import Lora, Quantization
 from pctl.shared.params.t5_memory import refusal
 from pctl.worker.models.hardware import Hardware
@@ -24,7 +24,7 @@ def load_base(base: Pretrained, settings: Lora, hardware: Hardware) -> Any:
     if reason := refusal(
         base.location, config.to_dict(), settings, _memory(hardware), bf16=hardware.precision == "bf16"
     ):
-        raise StepError(reason)
+        raise (MachineError if config.model_type == "t5" else StepError)(reason)
     import_bitsandbytes()
     with explained(base):
         t5, found = AutoModelForSeq2SeqLM.from_pretrained(

@@ -59,6 +59,7 @@ class T5(SingleScorer):
 
     def probabilities(self, texts: Sequence[str], progress: Progress) -> Probabilities:
         """A long text gets each label's highest probability in any of its windows."""
+        progress(phase="tokenising")
         windows = [(text, row) for text, rows in enumerate(self._inputs.windows(texts)) for row in rows]
         windows.sort(key=lambda window: -len(window[1]))
         scores = np.zeros((len(texts), len(self.card.labels)), np.float32)
