@@ -5,15 +5,14 @@ import mimetypes
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.exports.export import Export
+from pctl.shared.tables.exports.export import Download, Export
 from pctl.shared.tables.exports.known import EXPORTS
-from pctl.shared.tables.exports.reader import as_table, recognise, top_of
+from pctl.shared.tables.exports.reader import Top, as_table, recognise, top_of
 from pctl.shared.tables.formats.detect import HTML_CURE, SUFFIXES, open_format
 from pctl.shared.tables.formats.files import File, files_in
 from pctl.shared.tables.formats.json_rows import JsonFile
@@ -35,6 +34,13 @@ class Contents(NamedTuple):
 class _Opened(NamedTuple):
     table: Source | JsonFile
     export: Export | None
+
+
+class _Inside(NamedTuple):
+    name: str
+    """A file's path from the top of the download."""
+    top: Top
+    download: Download
 
 
 def open_sources(path: Path, columns: Columns) -> list[Source]:
@@ -59,23 +65,23 @@ def contents_of(path: Path, columns: Columns) -> Contents:
         return Contents([as_table(*_open(files[0], columns), columns)], [])
     opened = {file: _try_to_open(file, columns) for file in files if _may_be_table(file)}
     exports = {file: each.export for file, each in opened.items() if isinstance(each, _Opened) and each.export}
-    _refuse_lost_posts(files, opened, exports)
-    downloads = {
-        (top.prefix, export.download.others): top.is_laid_out
-        for file, export in exports.items()
-        if export.download and (top := top_of(file, export))
-    }
+    downloads = {(top_of(file, export), export.download) for file, export in exports.items() if export.download}
     sources = {}
-    for file, each in opened.items():
-        export = exports.get(file)
-        if (export and not export.is_private) or (
-            file.suffix in SUFFIXES and not _is_beside(file, each, downloads, columns)
-        ):
+    for file in files:
+        each, inside = opened.get(file), _downloads_around(file, downloads)
+        if any(re.fullmatch(download.attachments, name) for name, _, download in inside):
+            continue
+        if _POSTS_NAME.fullmatch(posixpath.basename(file.name)):
+            # What is named as a download's posts is never passed over for being broken, or for being HTML.
             if isinstance(each, InputError):
                 raise each
-            sources[file] = as_table(*each, columns)
+            if file.suffix == ".html" and not inside:
+                raise InputError(f"{file} is HTML, which pctl does not read. {HTML_CURE}")
+        if each and (file in exports or (file.suffix in SUFFIXES and not _is_other_file(each, inside, columns))):
+            sources[file] = each
     return Contents(
-        [sources[file] for file in _in_order(list(sources), exports)], [f for f in files if f not in sources]
+        [_as_table(sources[file], columns) for file in _in_order(list(sources), exports)],
+        [file for file in files if file not in sources],
     )
 
 
@@ -99,36 +105,34 @@ def _may_be_table(file: File) -> bool:
     return file.suffix in SUFFIXES or file.suffix == ".js" or not mimetypes.guess_file_type(f"a{file.suffix}")[0]
 
 
-def _refuse_lost_posts(
-    files: Sequence[File], opened: dict[File, _Opened | InputError], exports: dict[File, Export]
-) -> None:
-    """A file that has the name of a download's posts is never passed over for being broken, or for being HTML."""
-    folders = {posixpath.dirname(file.name) for file in exports}
-    for file in files:
-        if _POSTS_NAME.fullmatch(posixpath.basename(file.name)):
-            if isinstance(error := opened.get(file), InputError):
-                raise error
-            if file.suffix == ".html" and posixpath.dirname(file.name) not in folders:
-                raise InputError(f"{file} is HTML, which pctl does not read. {HTML_CURE}")
+def _as_table(each: _Opened | InputError, columns: Columns) -> Source:
+    if isinstance(each, InputError):
+        raise each
+    return as_table(*each, columns)
 
 
-def _is_beside(
-    file: File, each: _Opened | InputError, downloads: dict[tuple[str, str], bool], columns: Columns
-) -> bool:
-    """Whether it is one of the other files of a platform's download."""
-    for (prefix, others), is_laid_out in downloads.items():
-        if file.name.startswith(prefix) and re.fullmatch(others, name := file.name.removeprefix(prefix)):
-            # Where the posts were taken out of their download, a table right beside them may be the user's.
-            return is_laid_out or "/" in name or not _has_text_column(each, columns)
-    return False
+def _downloads_around(file: File, downloads: set[tuple[Top, Download]]) -> list[_Inside]:
+    return [
+        _Inside(file.name.removeprefix(top.prefix), top, download)
+        for top, download in downloads
+        if file.name.startswith(top.prefix)
+    ]
+
+
+def _is_other_file(each: _Opened | InputError, inside: list[_Inside], columns: Columns) -> bool:
+    """Where the posts were taken out of their download, a table right beside them may be the user's own."""
+    return any(
+        re.fullmatch(download.others, name) and (top.is_laid_out or "/" in name or not _has_text_column(each, columns))
+        for name, top, download in inside
+    )
 
 
 def _has_text_column(each: _Opened | InputError, columns: Columns) -> bool:
     try:
-        source = None if isinstance(each, InputError) else as_table(*each, columns)
+        source = _as_table(each, columns)
     except InputError:
         return False
-    return source is not None and source.format != "plain text" and "text" in columns.roles(source.header.names)
+    return source.format != "plain text" and "text" in columns.roles(source.header.names)
 
 
 def _in_order(files: list[File], exports: dict[File, Export]) -> list[File]:

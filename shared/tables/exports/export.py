@@ -7,6 +7,7 @@ from typing import Any
 from pctl.shared.tables.formats.files import File
 from pctl.shared.tables.formats.json_rows import Json
 
+_NOTHING = "(?!)"
 PARENT = "\0parent"
 """The key under which an item finds the object that lists it, such as a message's chat."""
 
@@ -15,12 +16,14 @@ PARENT = "\0parent"
 class Download:
     """The folder that a platform hands out, in which most files are not posts. Each field is a regular expression."""
 
-    posts: str
+    posts: str = _NOTHING
     """The usual names of the files with posts, without their suffix. Such a file is never passed over."""
     folder: str = ""
     """The path from the top of the download to those files."""
-    others: str
-    """The paths of its other files, from the top."""
+    others: str = _NOTHING
+    """The paths of its other files, from the top. One that is a known export is read all the same."""
+    attachments: str = _NOTHING
+    """The paths of private messages and of files that people sent, which are never read."""
     images_from_top: bool = False
     """Otherwise the paths of pictures start at the file that has them."""
 
@@ -43,5 +46,3 @@ class Export:
     download: Download | None = None
     about_file: Callable[[File], Json | None] = lambda _file: {}
     """The `PARENT` of the items that no object lists, or None if the file is not this export after all."""
-    is_private: bool = False
-    """It is not among a download's posts, and is read only apart from them."""

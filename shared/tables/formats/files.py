@@ -25,8 +25,8 @@ from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
 from pctl.shared.tables.formats import compression
 
-# Hidden files, Excel's lock files, and what Spark, macOS and people leave beside the data.
-_NOT_DATA = re.compile(r"(^|/)(\.|~\$|_[^./]*(/|$)|(README|LICEN[CS]E)(\.\w+)?$)", re.IGNORECASE)
+# Hidden files, Excel's lock files, and what Spark, macOS, Facebook and people leave beside the data.
+_NOT_DATA = re.compile(r"(^|/)(\.|~\$|_[^./]*(/|$)|(README|LICEN[CS]E|no-data)(\.\w+)?$)", re.IGNORECASE)
 _ARCHIVE_NAME = re.compile(r"\.(zip|tar(\.\w+)?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
 _OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _OFFICE_START = re.compile(rb"\[Content_Types\]\.xml|mimetype|docProps/|xl/|_rels/")
@@ -161,6 +161,9 @@ class _Index:
 
     def _listing(self, stream: IO[bytes]) -> Iterator[tuple[str, int, zipfile.ZipInfo | tarfile.TarInfo]]:
         if isinstance(self._archive, zipfile.ZipFile):
+            # Of a zip that is cut off, the library may take the index of another zip within it for its own.
+            if min((entry.header_offset for entry in self._archive.infolist()), default=0):
+                raise zipfile.BadZipFile("it is broken or cut off")
             entries = (entry for entry in self._archive.infolist() if not entry.is_dir())
             yield from ((entry.filename.replace("\\", "/"), entry.file_size, entry) for entry in entries)
             return

@@ -18,9 +18,10 @@ class HeaderRow(NamedTuple):
         """A file of predictions has ids and labels, and no text."""
         return "text" in self.roles or len(self.roles) > 1
 
-    def likelihood(self) -> tuple[bool, int, int, int]:
+    def likelihood(self) -> tuple[int, ...]:
         """The first usable row wins. Without one, the widest best shows the user's columns."""
-        return self.is_usable, -self.rows_above if self.is_usable else 0, len(self.roles), sum(map(bool, self.names))
+        height = -self.rows_above if self.is_usable else 0
+        return self.is_usable, height, len(self.roles), sum(map(bool, self.names)), len(self.names)
 
 
 def find_header(rows: Sequence[Sequence[str]], columns: Columns) -> HeaderRow:
@@ -28,7 +29,9 @@ def find_header(rows: Sequence[Sequence[str]], columns: Columns) -> HeaderRow:
     widest_above = filled = 0
     for at, row in enumerate(rows):
         names = [cell.strip() for cell in row]
-        roles, filled_above, filled = columns.roles(names), filled, sum(map(bool, names))
+        # A name with a separator at its edge comes from a line that was split at the wrong one.
+        roles = columns.roles(name for name in names if name == name.strip(",;|") or name == columns.text)
+        filled_above, filled = filled, sum(map(bool, names))
         if names and names[0].startswith("#") and not roles:
             filled = 1
         # "text" or "post" below a row as wide is a value, and taking its row for the header would drop those above.

@@ -135,7 +135,8 @@ def _array_with_text(file: JsonFile, columns: Columns) -> Keys | None:
         if path and _has_text(sample, columns):
             with_text[path] = None
     # Objects in a row that each have a text are the rows themselves.
-    if _has_text(tops, columns) and (not with_text or len(set(map(id, tops))) > 1):
+    are_rows = len(set(map(id, tops))) > 1 or file.text.file.suffix in (".jsonl", ".ndjson")
+    if _has_text(tops, columns) and (are_rows or columns.text or not with_text):
         return None
     if len(with_text) > 1 or (with_text and _has_text(tops, columns)):
         listed = ", ".join(repr(".".join(path)) for path in islice(with_text, 10))

@@ -24,6 +24,8 @@ ASSIGNMENT = r"window\.YTD\.(\w+)\.part\d+\s*="
 decode = json.JSONDecoder(parse_float=WrittenFloat, strict=False).raw_decode
 
 _BLOCK = 1 << 20
+_SHORT = 1 << 21
+_MOST_KEYS = 100_000
 _LOOKAHEAD = 1 << 12
 _FILLER = re.compile(rf"(?:[\s,:;\ufeff]+|{REMARK}|{ASSIGNMENT})*+")
 _BETWEEN_OBJECTS = re.compile(r"[ \n\r\t,]*+(?=\{)")
@@ -107,6 +109,11 @@ class Cursor:
             raise limits.too_deep(self._name, self.line())
         for key in self._keys():
             path, character = (*keys, key), self.peek()
+            if len(parent) > _MOST_KEYS:
+                raise InputError(
+                    f"{self._name}, line {self.line()}: an object passes the limit of {_MOST_KEYS:,} keys. "
+                    "Export its rows as an array, or as JSON Lines."
+                )
             leads_on = paths is None or any(wanted[: len(path)] == path for wanted in paths)
             if character == "[" and (paths is None or path in paths):
                 yield Found(path, parent, items := self.items())
@@ -139,12 +146,16 @@ class Cursor:
             yield key
 
     def _is_short(self) -> bool:
-        """Whether the value at the cursor ends within the block, so that reading it whole is safe."""
-        try:
-            decode(self._block, self._at)
-        except ValueError, RecursionError:
-            return False
-        return True
+        """Whether the value at the cursor is short enough to be read whole."""
+        while True:
+            try:
+                decode(self._block, self._at)
+            except ValueError, RecursionError:
+                if not self._has_more or len(self._block) - self._at > _SHORT:
+                    return False
+                self._read_more()
+            else:
+                return True
 
     def _closes(self, bracket: str) -> bool:
         if not (character := self.peek()):

@@ -18,6 +18,7 @@ from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
 from pctl.shared.tables.formats import json_stream
 from pctl.shared.tables.schemas import SHARD
+from tests.shared.tables.saved import rows_of
 
 ROWS = [("00051", 'Tea, "not" coffee', "ok"), ("7", "Two\nlines, café 🙂", "ok"), ("7", "", "empty")]
 RECORDS = [{"id": id_, "text": text} for id_, text, _ in ROWS]
@@ -48,20 +49,6 @@ def workbook(**sheets):
             sheet.append(row)
     book.save(file)
     return file.getvalue()
-
-
-def rows_of(paths, shard_rows=2, **columns):
-    shards = read_dump(paths, Columns(**columns), shard_rows)
-    return [tuple(row.values()) for shard in shards for row in shard.to_pylist()]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, **columns):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return rows_of([tmp_path / name], **columns)
-
-    return read
 
 
 SAVED = {

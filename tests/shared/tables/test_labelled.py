@@ -87,6 +87,21 @@ def test_a_bad_training_file_is_refused_by_file_and_row(file, name, content, mes
         read_training(file(name, content), LABELS, Columns())
 
 
+def test_labels_keep_the_order_of_their_file(file):
+    path = file("a.jsonl", labelled(["Smears", "Doubt"], ["Doubt", "Smears"]))
+    assert read_training(path, LABELS, Columns())["labels"].to_pylist() == [["Smears", "Doubt"], ["Doubt", "Smears"]]
+    path = file("b.jsonl", labelled(["Slogans", "Loaded_Language"], ["Loaded_Language", "Slogans"]))
+    assert [names[0] for names in read_extra(path, LABELS, Columns(), None)["labels"].to_pylist()] == [
+        "Slogans",
+        "Loaded Language",
+    ]
+
+
+def test_every_unknown_label_is_named_at_once(file):
+    with pytest.raises(InputError, match=r"(?s)line 1 has .*'Smeers'.*line 3 has .*'Dobt'.*line 3 has .*'Joy'"):
+        read_training(file("a.jsonl", labelled(["Smeers"], ["Smeers"], ["Dobt", "Joy"])), LABELS, Columns())
+
+
 def test_ptc_is_recognised_and_what_it_does_not_say_is_unknown(file):
     path = file("a.jsonl", labelled(["Doubt"], "Name_Calling,Labeling,Whataboutism,Straw_Men,Red_Herring"))
     first, second = read_extra(path, LABELS, Columns(), None).to_pylist()

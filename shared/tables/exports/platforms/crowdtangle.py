@@ -25,11 +25,11 @@ def _export(platform: str, mark: str, caption: str, image: Callable[[Json], obje
         name=f"CrowdTangle export of {platform}",
         recognises=lambda row: {"User Name", "URL", mark, caption} <= row.keys() and "text" not in row,
         cells=(
-            *("URL", caption, "Image Text", "User Name", "Post Created", "Created"),
+            *("id", "URL", caption, "Image Text", "User Name", "Post Created", "Created"),
             *("Page Name", "Group Name", "Account", "Type", "Link", "Photo"),
         ),
         columns={
-            "id": "URL",
+            "id": lambda post: post.get("id") or post.get("URL"),
             "text": lambda post: joined(post.get(caption), post.get("Image Text")),
             "author": "User Name",
             "time": _time,

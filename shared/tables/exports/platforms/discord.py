@@ -6,7 +6,7 @@ from pctl.shared.tables.formats.json_rows import Json
 
 # The exporter gives a number for a type that it has no name for: 19 is a reply, and 20 and 23 answer commands.
 _WRITTEN = {"Default", "Reply", "0", "19", "20", "23"}
-_DOWNLOAD = Download(posts="(?!)", others=r".*_Files/.*")
+_DOWNLOAD = Download(attachments=r".*_Files/.*")
 
 
 def _is_channel(record: Json) -> bool:

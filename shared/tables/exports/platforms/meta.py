@@ -7,7 +7,8 @@ from pctl.shared.tables.exports.fields import first_object, first_picture, from_
 from pctl.shared.tables.formats.json_rows import Json
 
 _POST_KEYS = {"post", "update_timestamp", "backdated_timestamp"}
-_OTHERS = r".*\.(json|txt|html)|.*messages/.*|files/.*"
+_OTHERS = r".*\.(json|txt|html)"
+_MESSAGES = r"(.*/)?messages/.*"
 
 
 def _mended(value: Any) -> str:
@@ -44,6 +45,7 @@ FACEBOOK = Export(
         posts=r"your_posts\w*",
         folder="(your_facebook_activity/|your_activity_across_facebook/)?posts",
         others=_OTHERS,
+        attachments=_MESSAGES,
         images_from_top=True,
     ),
 )
@@ -66,6 +68,7 @@ INSTAGRAM = Export(
         posts=r"posts_\d+",
         folder="your_instagram_activity/(content|media)|content",
         others=_OTHERS,
+        attachments=_MESSAGES,
         images_from_top=True,
     ),
 )
@@ -81,5 +84,4 @@ MESSENGER = Export(
         "time": lambda message: from_seconds(message["timestamp_ms"] / 1000),
         "channel": lambda message: _mended(message[PARENT].get("title")),
     },
-    is_private=True,
 )

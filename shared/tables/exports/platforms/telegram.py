@@ -56,6 +56,6 @@ DESKTOP = Export(
     },
     download=Download(
         posts=r"messages\d*(?=\.html)|result(?=\.json)",
-        others=r"(chats|files|lists|photos|profile_pictures|stickers|stories|video_files|voice_messages|contacts)/.*",
+        attachments=r"(chats/[^/]+/)?(files|stickers|video_files|voice_messages|contacts)/.*",
     ),
 )
