@@ -72,6 +72,8 @@ def job_view(status: JobStatus, *, every_task: bool) -> Iterator[RenderableType]
 
 
 def troubles(status: JobStatus) -> Iterator[str]:
+    if status.cause:
+        yield status.cause
     if status.waiting_for:
         yield f"Waiting for {status.waiting_for}."
     first_by_cause = {task.cause: task for task in reversed(status.tasks) if task.cause and task.state != "cancelled"}

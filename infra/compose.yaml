@@ -28,6 +28,8 @@ x-worker: &worker
     PCTL_LLM_URL:
     PCTL_LLM_MODEL:
     PCTL_LLM_KEY:
+    PCTL_LLM_CONCURRENCY:
+    PCTL_LLM_TIMEOUT_SECONDS:
     HF_TOKEN:
   volumes: [cache:/home/pctl/.cache]
   depends_on:

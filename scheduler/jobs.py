@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 
-from pctl.scheduler import task_results
+from pctl.scheduler import llm_failures, task_results
 from pctl.scheduler.journal import Ending, Journal, Mark, Round
 from pctl.scheduler.locks import holding
 from pctl.scheduler.registry import models
@@ -34,6 +34,7 @@ class Summary(Spec):
 def submit(store: Store, settings: Settings, job: Job) -> Journal:
     """Call it holding the submit lock, from before the job's files were stored."""
     journal = Journal(store, job)
+    llm_failures.ask_again(store, job)
     _begin(journal, 1, local=not settings.broker)
     store.put(f"jobs/{job.id}", job.encode())  # Last, so that a job that exists is whole.
     return journal
@@ -42,6 +43,7 @@ def submit(store: Store, settings: Settings, job: Job) -> Journal:
 def retry(journal: Journal, settings: Settings) -> None:
     """Give what has not finished a fresh allowance of attempts."""
     with holding(journal.store, settings, "submit"):
+        llm_failures.ask_again(journal.store, journal.job)
         _begin(journal, journal.refresh().round.number + 1, local=not settings.broker)
 
 
@@ -67,8 +69,9 @@ def finish(journal: Journal, settings: Settings) -> None:
     number, state = journal.outcome()
     if state and not journal.ending:
         try:
-            published = models.conclude(journal.store, journal.job) if state == "done" else None
-            journal.end(number, Ending(state=state, model=published))
+            cause = llm_failures.problem(journal.store, journal.job) if state == "done" else None
+            published = models.conclude(journal.store, journal.job) if state == "done" and not cause else None
+            journal.end(number, Ending(state="failed" if cause else state, model=published, cause=cause))
         except DamagedError as error:
             repair(journal, settings, current, error.owners)
         journal.refresh()
@@ -76,10 +79,14 @@ def finish(journal: Journal, settings: Settings) -> None:
         _close(journal)
 
 
-def survey(store: Store, job: Job) -> dict[int, Mark]:
-    """The tasks that are done already: they have a result, made from the inputs that they would be given now."""
+def survey(store: Store, job: Job, *, asking_again: bool = False) -> dict[int, Mark]:
+    """The tasks that are done already: they have a result, made from the inputs that they would be given now.
+
+    With `asking_again` it is what a submit would find, which reuses no result with rows that the LLM failed at.
+    """
     good: dict[str, Result] = {}
-    waiting = list(job.tasks)
+    incomplete = llm_failures.incomplete(store, job) if asking_again else set()
+    waiting = [task for task in job.tasks if task.key not in incomplete]
     with ThreadPoolExecutor(8) as pool:
         while wave := [task for task in waiting if task.needs <= good.keys()]:
             waiting = [task for task in waiting if not task.needs <= good.keys()]

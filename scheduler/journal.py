@@ -43,6 +43,8 @@ class Round(Spec):
 class Ending(Spec):
     state: State
     model: str | None = None
+    cause: str | None = None
+    """Why the job failed, if none of its tasks did."""
 
 
 class Journal:

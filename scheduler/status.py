@@ -35,6 +35,8 @@ class TaskStatus:
 class JobStatus:
     summary: jobs.Summary
     tasks: list[TaskStatus] = field(default_factory=list)
+    cause: str | None = None
+    """Why the job failed, if none of its tasks did."""
     waiting_for: str | None = None
     seconds_left: float | None = None
 
@@ -48,7 +50,7 @@ def job_status(journal: Journal, settings: Settings) -> JobStatus:
         tasks[index].cause = journal.cause(index)
     summary = jobs.summarise(journal, is_running=any(task.state == "running" for task in tasks))
     if journal.ending:
-        return JobStatus(summary=summary, tasks=tasks)
+        return JobStatus(summary=summary, tasks=tasks, cause=journal.ending.cause)
     waiting = [journal.job.tasks[index] for index in journal.ready(running)]
     waiting_for = _waiting_for(journal, settings, waiting, any(task.progress for task in tasks))
     return JobStatus(summary=summary, tasks=tasks, waiting_for=waiting_for, seconds_left=_seconds_left(tasks))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from pctl.shared.labels.decision_rule import DecisionRule
-from pctl.shared.params.augment import LlmParams, ParaphraseParams, SynonymsParams
+from pctl.shared.params.augment import LlmReport, ParaphraseParams, SynonymsParams, TranslateParams
 from pctl.shared.params.common import NoParams, Report, RowsReport
 from pctl.shared.params.distill import CompareReport
 from pctl.shared.params.encoder import FinetuneParams, PretrainParams
@@ -29,7 +29,7 @@ class Step[P: Spec, R: Report]:
 
 
 SYNONYMS = Step("synonyms", 1, "cpu", SynonymsParams, Report)
-PARAPHRASE = Step("paraphrase", 1, "llm", ParaphraseParams, Report)
+PARAPHRASE = Step("paraphrase", 2, "llm", ParaphraseParams, LlmReport)
 PSEUDO_LABEL = Step("pseudo_labels", 1, "cpu", LabelParams, Report)
 GATHER = Step("gather", 2, "cpu", NoParams, RowsReport)
 PRETRAIN = Step("pretrain", 1, "gpu", PretrainParams, TrainingReport)
@@ -37,9 +37,9 @@ FINETUNE = Step("finetune", 1, "gpu", FinetuneParams, TrainingReport)
 DISTILL = Step("distill", 1, "gpu", FinetuneParams, TrainingReport)
 LORA = Step("lora", 1, "gpu", LoraParams, TrainingReport)
 PROMPT_TUNE = Step("prompt_tune", 1, "gpu", PromptTuneParams, TrainingReport)
-TRANSLATE = Step("translate", 1, "llm", LlmParams, Report)
+TRANSLATE = Step("translate", 2, "llm", TranslateParams, LlmReport)
 SCORE = Step("score", 2, "gpu", ScoreParams, ScoreReport)
-ZERO_SHOT = Step("zero_shot", 1, "llm", NoParams, RowsReport)
+ZERO_SHOT = Step("zero_shot", 2, "llm", NoParams, LlmReport)
 VOTE = Step("vote", 1, "cpu", VoteParams, VoteReport)
 JOIN_FOLDS = Step("join_folds", 1, "cpu", JoinFoldsParams, RowsReport)
 TUNE = Step("tune", 1, "cpu", TuneParams, TuneReport)

@@ -45,6 +45,7 @@ class Request:
     body: dict
     headers: dict
     time: float
+    path: str = ""
 
     @property
     def kind(self):
@@ -59,19 +60,26 @@ class Request:
         return json.loads(found[1]) if found else None
 
 
+def as_text(text):
+    """A paraphrase or a translation, in the form that pctl asks for."""
+    return json.dumps({"text": text})
+
+
 def sensible_reply(request):
     """A paraphrase mixes the post's words; a translation numbers the post; zero-shot gives the labels that it names."""
     post = request.post
     if request.kind == "rewrite":
         words = [*post.split(), "indeed", "so", "truly"]
         random.Random(request.body.get("seed")).shuffle(words)
-        return " ".join(words)
+        return as_text(" ".join(words))
     if request.kind == "translate":
         padding = " They are lying to all of us." * (len(post.encode()) // 100)
-        return f"This is what they said in message number {zlib.crc32(post.encode())}.{padding}"
+        return as_text(f"This is what they said in message number {zlib.crc32(post.encode())}.{padding}")
     if request.kind == "zero_shot":
         labels = re.findall(r"(?m)^- ([^:\n]+)", request.body["messages"][0]["content"])
-        return "\n".join(label for label in labels if label.lower() in post.lower()) or "none"
+        named = [label for label in labels if label.lower() in post.lower()]
+        wants_json = "Reply with JSON" in request.body["messages"][-1]["content"]
+        return json.dumps({"labels": named}) if wants_json else "\n".join(named) or "none"
     return "Its wording stirs the reader's feelings." if post else "I am to look at how posts persuade."
 
 
@@ -102,7 +110,7 @@ class StandIn:
             self.requests.append(request)
             scripted = self.script.pop(0) if self.script else None
         answer = scripted or self.answer(request) or Answer()
-        if path != "/v1/chat/completions":
+        if path.partition("?")[0] != "/v1/chat/completions":
             answer = Answer(status=404)
         self._closing.wait(answer.delay or self.delay)
         return answer, answer.body or json.dumps(_body(answer, request)).encode()
@@ -124,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        answer, content = self.server.respond(self.path, Request(body, headers, time.monotonic()))
+        answer, content = self.server.respond(self.path, Request(body, headers, time.monotonic(), self.path))
         try:
             self.send_response(answer.status)
             for name, value in {"Content-Type": "application/json", "Content-Length": len(content)}.items():

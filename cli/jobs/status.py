@@ -51,7 +51,7 @@ def status(context: Context, job_id: str | None, watch: bool, every: bool, as_js
 
 def job_json(status: JobStatus) -> dict[str, Any]:
     details = {"tasks": status.tasks, "waiting_for": status.waiting_for, "seconds_left": status.seconds_left}
-    return status.summary.model_dump() | details
+    return status.summary.model_dump() | details | {"cause": status.cause}
 
 
 def scores_json(journal: Journal) -> dict[str, Any]:

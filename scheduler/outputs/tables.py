@@ -44,6 +44,8 @@ def read_shards(store: Store, predictions: Predictions) -> Iterator[tuple[pa.Tab
 
 def job_counts(store: Store, job: Job) -> JobCounts:
     def read(task: Task) -> Report:
+        if task.queue == "llm" and not task_results.find(store, task.key):
+            return Report()  # Another job is asking about its failed rows again.
         report: Report = task_results.report(store, steps.STEPS[task.step], task.key)
         return report
 

@@ -10,10 +10,10 @@ from pctl.scheduler.journal import Journal, Mark
 from pctl.scheduler.registry import models
 from pctl.shared import steps
 from pctl.shared.labels.label_set import persuasion_labels
-from pctl.shared.params.augment import LlmParams
 from pctl.shared.records.files import Stored
 from pctl.shared.records.model import Member, Model
 from pctl.shared.records.tasks import Task
+from pctl.shared.spec import Spec
 from pctl.shared.store import open_store
 from tests.scheduler.graphs import SETTINGS, complete, submit
 
@@ -23,9 +23,13 @@ def model_of(files, **fields):
     return Model(name="m", members=(member,), labels=persuasion_labels(), threshold=0.25, reads="english", **fields)
 
 
+class AnyParams(Spec):
+    prompts: dict[str, int]
+
+
 def test_a_key_covers_what_shapes_the_result_and_nothing_else():
     def key(step=steps.TRANSLATE, prompts=(("a", 1), ("b", 2)), content="x", title=""):
-        params = LlmParams(llm="chat", prompts=dict(prompts))
+        params = AnyParams(prompts=dict(prompts))
         return Task.of(step, params, {"rows": Stored(owner="o", files={"f": content})}, title).key
 
     assert key() == key(title="other") == key(prompts=(("b", 2), ("a", 1)))

@@ -33,3 +33,12 @@ def test_a_bad_setting_is_named(name, value):
 
 def test_a_blank_setting_is_no_setting():
     assert Settings.from_environment({"PCTL_BROKER": " "}).broker is None
+
+
+def test_the_llms_concurrency_and_timeout_are_read_and_checked():
+    env = {"PCTL_LLM_URL": "http://127.0.0.1/v1", "PCTL_LLM_MODEL": "small"}
+    llm = Settings.from_environment(env | {"PCTL_LLM_CONCURRENCY": "2", "PCTL_LLM_TIMEOUT_SECONDS": "0.5"}).llm
+    assert (llm.concurrency, llm.timeout) == (2, 0.5)
+    for name, value in [("CONCURRENCY", "0"), ("CONCURRENCY", "1.5"), ("TIMEOUT_SECONDS", "soon")]:
+        with pytest.raises(InputError, match=f"PCTL_LLM_{name}"):
+            Settings.from_environment(env | {f"PCTL_LLM_{name}": value})

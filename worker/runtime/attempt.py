@@ -13,6 +13,7 @@ from pydantic import JsonValue
 from pctl.scheduler import attempts, task_results
 from pctl.scheduler.attempts import End
 from pctl.shared.errors import DamagedError, PctlError
+from pctl.shared.params.augment import LlmReport
 from pctl.shared.records import files
 from pctl.shared.records.files import Stored
 from pctl.shared.records.tasks import HubModel, Result, Task
@@ -79,9 +80,9 @@ class Attempt:
 
     def _work(self, folder: Path, heartbeat: Heartbeat) -> End | None:
         # A checkpoint holds only for the inputs that it was made from, which may since have been made again.
-        checkpoints = Checkpoints(
-            self.store, f"{self.task.key}/{digest(canonical(task_results.hashes(self.made)))[:12]}"
-        )
+        # An LLM's reply is named by its request, and holds for any.
+        made = {} if self.task.queue == "llm" else task_results.hashes(self.made)
+        checkpoints = Checkpoints(self.store, f"{self.task.key}/{digest(canonical(made))[:12]}")
         try:
             request = self._request(
                 folder, heartbeat.log, checkpoints.restore(folder / "kept") if self.number > 1 else {}
@@ -97,13 +98,20 @@ class Attempt:
                     case "failed" if not self.stopped:
                         return End(outcome="failed", **event)
                     case "done":
+                        if keeps := self._may_run_again(event["report"]):
+                            checkpoints.flush()
                         self._record(request.out, event["report"])
                         heartbeat.note(f"Done: {shorten(json.dumps(event['report'], ensure_ascii=False), 400)}")
-                        checkpoints.discard()
+                        if not keeps:
+                            checkpoints.discard()
                         return None
             return End(outcome="released", cause=str(self.stopped))
         finally:
             checkpoints.flush()
+
+    def _may_run_again(self, report: dict[str, JsonValue]) -> bool:
+        """An LLM's task does if it has failed rows, or if the translation that it reads had some."""
+        return self.task.queue == "llm" and bool(self.made or LlmReport.model_validate(report).failed)
 
     def _request(self, folder: Path, log: Path, checkpoints: dict[str, Path]) -> StepRequest:
         paths, errors = {}, []

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 import pyarrow.parquet as pq
 
-from pctl.shared.params.common import NoParams, RowsReport
+from pctl.shared.params.augment import LlmReport
+from pctl.shared.params.common import NoParams
 from pctl.shared.params.scoring import VoteSettings
 from pctl.shared.records.member import MemberCard
 from pctl.shared.tables.schemas import LLM_FAILED, SCORES_FILE
@@ -15,10 +16,11 @@ from pctl.worker.models.shards import texts_to_score, write_scores
 from pctl.worker.work import Work
 
 
-def run(work: Work[NoParams]) -> RowsReport:
+def run(work: Work[NoParams]) -> LlmReport:
     card, shard = MemberCard.read(work.inputs["member"]), pq.read_table(work.inputs["rows"])
     open_chat = partial(Chat, work.llm, checkpoints=work.checkpoints, save_checkpoint=work.save_checkpoint)
     vote = VoteSettings(labels=card.labels)
-    [scores] = ZeroShot(card, open_chat).score(texts_to_score(shard), vote, work.progress).by_member
+    [scores], report = ZeroShot(card, open_chat).score(texts_to_score(shard), vote, work.progress)
     write_scores(work.out / SCORES_FILE, shard, card.labels, scores)
-    return RowsReport(rows=len(scores), counts={LLM_FAILED: int(np.isnan(scores).any(axis=1).sum())})
+    rows, failed = len(scores), int(np.isnan(scores).any(axis=1).sum())
+    return LlmReport(rows=rows, asked=rows, failed=failed, faults=report.counts, counts={LLM_FAILED: failed})

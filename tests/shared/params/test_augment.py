@@ -1,8 +1,9 @@
 import pyarrow as pa
+import pytest
 
 from pctl.shared.datasets.rare_labels import rare_rows
 from pctl.shared.labels.label_set import Label, LabelSet
-from pctl.shared.params.augment import Paraphrase, paraphrase_params, zero_shot_settings
+from pctl.shared.params.augment import LlmReport, Paraphrase, paraphrase_params, zero_shot_settings
 from pctl.shared.tables.schemas import TRAINING
 
 LABELS = LabelSet(labels={"spam": Label(meaning="Sells something."), "rude": Label()})
@@ -33,3 +34,11 @@ def test_params_hold_what_shapes_a_paraphrase_and_not_what_chose_the_rows():
 
 def test_a_label_without_a_meaning_is_defined_by_its_name():
     assert zero_shot_settings(LABELS, "small").definitions == "- spam: Sells something.\n- rude"
+
+
+@pytest.mark.parametrize(
+    ("rows", "asked", "failed", "has_failed"),
+    [(0, 0, 0, False), (1, 1, 1, True), (4, 4, 2, False), (5, 5, 3, True), (99, 10, 10, False), (99, 21, 11, True)],
+)
+def test_work_has_failed_if_most_rows_did_or_more_than_a_few_and_most_of_those_asked(rows, asked, failed, has_failed):
+    assert bool(LlmReport(rows=rows, asked=asked, failed=failed).problem) == has_failed

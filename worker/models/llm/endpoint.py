@@ -1,39 +1,54 @@
 """One request to an OpenAI-compatible endpoint, and the whole policy for when it fails."""
 
 import math
-import random
 import threading
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 import openai
+import tenacity
 from pydantic import BaseModel, ValidationError
 
 from pctl.shared.errors import StepError, UnavailableError
 from pctl.shared.settings import Llm
-from pctl.worker.models.llm.replies import Reply
+from pctl.worker.models.llm.replies import Fault, Reply, without_thoughts
 
-TIMEOUT_SECONDS = 180.0
-"""For one reply. A local server may answer the requests in flight one after another."""
 FIRST_PAUSE_SECONDS = 0.5
 TRIES = 8
-"""Failures of one request, rate limits aside, before the attempt gives up. The pauses between them last a minute."""
+"""Failures of one request, rate limits aside, before it is given up. The pauses between them last a minute."""
+TIMEOUTS = 2
+"""How many of those may be timeouts, each of which takes long and may be paid for."""
 PATIENCE_SECONDS = 600.0
 """How long to go on while no request at all gets a reply."""
 
-_OPTIONS = ("max_tokens", "temperature", "seed")
+Request = Mapping[str, Any]
+
+_OPTIONS = ("response_format", "max_tokens", "max_completion_tokens", "seed", "temperature")
 """Some endpoints refuse one of these, and can do without it."""
 _CHECK_KEY = "Set PCTL_LLM_KEY on the worker to a key that may use the model."
 _CHECK_ADDRESS = "Check PCTL_LLM_MODEL, and PCTL_LLM_URL, which usually ends in /v1."
 _CURES = {401: _CHECK_KEY, 402: "Add credit to the account.", 403: _CHECK_KEY, 404: _CHECK_ADDRESS, 405: _CHECK_ADDRESS}
+_ROW_FAULTS: dict[int, Fault] = {500: "server_error", 504: "timeout"}
+"""The passing failures that one text can cause again and again."""
+
+
+class _Part(BaseModel):
+    type: str = "text"
+    text: str | None = None
 
 
 class _Message(BaseModel):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
+
+    @property
+    def parts(self) -> list[_Part]:
+        return self.content if isinstance(self.content, list) else [_Part(text=self.content)]
 
 
 class _Choice(BaseModel):
@@ -57,6 +72,22 @@ class _RejectedError(Exception):
     """The endpoint will not take a request as it is."""
 
 
+class _TransientError(Exception):
+    """A failure that may pass. It has a `fault` if the request's own text could also be its cause."""
+
+    def __init__(self, problem: str, fault: Fault | None = None, *, limited: bool = False, pause: float = 0) -> None:
+        super().__init__(problem)
+        self.fault, self.limited, self.pause = fault, limited, pause
+
+    def for_user(self) -> UnavailableError:
+        cure = (
+            "Raise PCTL_LLM_TIMEOUT_SECONDS or lower PCTL_LLM_CONCURRENCY"
+            if self.fault == "timeout"
+            else "Check PCTL_LLM_URL and the account's limits"
+        )
+        return UnavailableError(f"The LLM endpoint keeps failing, last with {self}. {cure}, then try again.")
+
+
 class Endpoint:
     """Threads share one, so that a rate limit met by any of them pauses all."""
 
@@ -66,21 +97,58 @@ class Endpoint:
         if not (llm.key.isascii() and llm.key.isprintable()):
             raise StepError("PCTL_LLM_KEY has a character that no key has. Copy the key again.")
         self._key, self._tries = llm.key, tries or TRIES
-        # A value left out would be read from the environment, and the library refuses an empty key.
-        self._client = _Client(base_url=llm.url, api_key=llm.key or "none", admin_api_key="", max_retries=0)
+        url = urlsplit(llm.url)
+        query = dict(parse_qsl(url.query))
+        # Azure's deployments, whose URLs carry a version, take the key in a header of their own.
+        azure: dict[str, str | openai.Omit] = {"api-key": llm.key, "Authorization": openai.omit}
+        self._headers = azure if "api-version" in query else {}
+        self._client = _Client(
+            base_url=f"{url.scheme}://{url.netloc}{url.path.rstrip('/').removesuffix('/chat/completions')}",
+            default_query=query,
+            # A value left out would be read from the environment, and the library refuses an empty key.
+            api_key=llm.key or "none",
+            admin_api_key="",
+            max_retries=0,
+            timeout=openai.Timeout(llm.timeout, connect=10),
+            # A redirect would take the texts to an address that the user did not set.
+            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+        )
         self._dropped: set[str] = set()
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._resume_at = self._replied_at = time.monotonic()
 
-    def complete(self, request: Mapping[str, Any]) -> Reply:
-        """The first of the request's messages must hold no text of the user's."""
+    def complete(self, request: Request) -> Reply:
+        """The first of the request's messages must hold no text of the user's.
+
+        A bad row and a bad setting get the same status, so a request that fails is sent again without the row's text.
+        """
         while True:
-            sent = {name: value for name, value in request.items() if name not in self._dropped}
-            with suppress(_RejectedError):
+            sent = self._adapted(request)
+            try:
                 return self._send(sent)
-            if self._takes_other_text(sent):
-                return Reply(fault="rejected")
+            except _RejectedError:
+                if self._takes_other_text(sent):
+                    return Reply(fault="rejected")
+            except _TransientError as error:
+                if error.fault and self._answers(_without_text(sent)):
+                    return Reply(fault=error.fault)
+                # Some servers answer an option that they lack with HTTP 500.
+                plain = {name: value for name, value in sent.items() if name != "response_format"}
+                if error.fault != "server_error" or plain == sent or not self._answers(_without_text(plain)):
+                    raise error.for_user() from None
+                self._dropped.add("response_format")
+
+    def complete_if_accepted(self, request: Request) -> Reply | None:
+        """For a request that may ask too much, such as more tokens than the model's context holds."""
+        try:
+            return self._send(self._adapted(request))
+        except _RejectedError:
+            return None
+        except _TransientError as error:
+            if error.fault:
+                return None
+            raise error.for_user() from None
 
     def stop(self) -> None:
         """Send nothing more. Requests in flight still end, since they are paid for."""
@@ -89,66 +157,94 @@ class Endpoint:
     def close(self) -> None:
         self._client.close()
 
-    def _takes_other_text(self, request: Mapping[str, Any]) -> bool:
-        """Tell a bad row from a bad setting or an empty account, which get the same status but would cost every row."""
+    def _adapted(self, request: Request) -> Request:
+        # The old name comes first: a model that wants the new one says so, but an older server may ignore the new one.
+        if "max_tokens" in self._dropped:
+            request = {**request, "max_completion_tokens": request["max_tokens"]}
+        return {name: value for name, value in request.items() if name not in self._dropped}
+
+    def _takes_other_text(self, request: Request) -> bool:
+        """If not, an option is dropped: one that the endpoint names, or else the one that most servers lack."""
         try:
-            self._send({**request, "messages": [request["messages"][0], {"role": "user", "content": "Say OK."}]})
+            self._send(_without_text(request))
         except _RejectedError as error:
-            refused = {name for name in _OPTIONS if name in request and name in str(error)}
-            if not refused:
+            named = [name for name in _OPTIONS if name in str(error)]
+            suspects = [name for name in (*named, "response_format") if name in request]
+            if not suspects:
                 raise StepError(f"The LLM endpoint rejects every request: {error}. {_CHECK_ADDRESS}") from None
-            self._dropped.update(refused)
+            self._dropped.add(suspects[0])
             return False
+        except _TransientError as error:
+            raise error.for_user() from None
         return True
 
-    def _send(self, request: Mapping[str, Any]) -> Reply:
-        failures = limits = 0
-        while True:
-            self._wait(0)
-            try:
-                return self._send_once(request)
-            except openai.APIStatusError as error:
-                self._raise_if_lasting(error)
-                problem, asked = f"HTTP {error.status_code}", _retry_after(error.response.headers)
-                limited = error.status_code == 429
-            except openai.APIConnectionError as error:
-                problem = "a timeout" if isinstance(error, openai.APITimeoutError) else "no connection"
-                limited, asked = False, 0
-            except ValidationError:
-                problem, limited, asked = "a reply that is no chat completion", False, 0
-            failures, limits = failures + (not limited), limits + limited
-            pause = asked or _back_off(limits if limited else failures)
-            if failures >= self._tries or time.monotonic() + pause > self._replied_at + PATIENCE_SECONDS:
-                raise UnavailableError(
-                    f"The LLM endpoint keeps failing, last with {problem}. Check PCTL_LLM_URL and the account's "
-                    "limits, then retry the job: the replies so far are kept."
-                )
-            if limited or asked:
-                with self._lock:
-                    self._resume_at = max(self._resume_at, time.monotonic() + pause)
-            self._wait(pause)
+    def _answers(self, request: Request) -> bool:
+        with suppress(_RejectedError, _TransientError):
+            self._send_once(request)
+            return True
+        return False
 
-    def _send_once(self, request: Mapping[str, Any]) -> Reply:
-        timeout = openai.Timeout(TIMEOUT_SECONDS, connect=10)
-        response = self._client.chat.completions.with_raw_response.create(**request, timeout=timeout)
-        choices = _Completion.model_validate_json(response.content).choices
+    def _send(self, request: Request) -> Reply:
+        failures: list[_TransientError] = []
+        back_off = tenacity.wait_exponential(FIRST_PAUSE_SECONDS, max=64 * FIRST_PAUSE_SECONDS)
+
+        def note(error: BaseException) -> bool:
+            if isinstance(error, _TransientError):
+                failures.append(error)
+            return isinstance(error, _TransientError)
+
+        def pause(state: tenacity.RetryCallState) -> float:
+            return failures[-1].pause or (back_off + tenacity.wait_random(0, FIRST_PAUSE_SECONDS))(state)
+
+        def give_up(state: tenacity.RetryCallState) -> bool:
+            faults = Counter(error.fault for error in failures if not error.limited)
+            too_late = time.monotonic() + state.upcoming_sleep > self._replied_at + PATIENCE_SECONDS
+            return too_late or faults.total() >= self._tries or faults["timeout"] >= TIMEOUTS
+
+        def sleep(seconds: float) -> None:
+            if failures[-1].limited or failures[-1].pause:
+                with self._lock:
+                    self._resume_at = max(self._resume_at, time.monotonic() + seconds)
+            self._wait(seconds)
+
+        retry = tenacity.retry_if_exception(note)
+        retrying = tenacity.Retrying(retry=retry, wait=pause, stop=give_up, sleep=sleep, reraise=True)
+        return retrying(self._send_once, request)
+
+    def _send_once(self, request: Request) -> Reply:
+        self._wait(0)
+        try:
+            response = self._client.chat.completions.with_raw_response.create(**request, extra_headers=self._headers)
+            choices = _Completion.model_validate_json(response.content).choices
+        except openai.APIStatusError as error:
+            raise self._meaning_of(error) from None
+        except openai.APITimeoutError:
+            raise _TransientError("a timeout", "timeout") from None
+        except openai.APIConnectionError:
+            raise _TransientError("no connection") from None
+        except ValidationError:
+            raise _TransientError("a reply that is no chat completion", "server_error") from None
         self._replied_at = time.monotonic()
         choice = choices[0] if choices else _Choice()
-        if choice.message.refusal or choice.finish_reason == "content_filter":
+        parts = choice.message.parts
+        if choice.message.refusal or choice.finish_reason == "content_filter" or "refusal" in (p.type for p in parts):
             return Reply(fault="refused")
-        text = self._without_key(choice.message.content or "")
-        return Reply(text=text, fault="cut_off" if choice.finish_reason == "length" else None)
+        if choice.finish_reason == "length":
+            return Reply(fault="cut_off")
+        text = without_thoughts("".join(part.text or "" for part in parts if part.type == "text"))
+        return Reply(text=self._without_key(text)) if text else Reply(fault="empty")
 
-    def _raise_if_lasting(self, error: openai.APIStatusError) -> None:
+    def _meaning_of(self, error: openai.APIStatusError) -> Exception:
         status = error.status_code
-        if status in (400, 413, 422):
-            raise _RejectedError(ascii(self._without_key(str(error.body))[:300])) from None
+        if status in (400, 413, 422, 501):
+            return _RejectedError(ascii(self._without_key(str(error.body))[:300]))
         if error.code == "insufficient_quota":
-            raise StepError(f"The LLM account has used up its quota. {_CURES[402]}") from None
+            return StepError(f"The LLM account has used up its quota. {_CURES[402]}")
         if status < 500 and status not in (408, 409, 425, 429):
             # The endpoint's own words are left out: they often quote part of the key.
-            cure = _CURES.get(status, _CHECK_ADDRESS)
-            raise StepError(f"The LLM endpoint answered HTTP {status}. {cure}") from None
+            return StepError(f"The LLM endpoint answered HTTP {status}. {_CURES.get(status, _CHECK_ADDRESS)}")
+        pause = _retry_after(error.response.headers)
+        return _TransientError(f"HTTP {status}", _ROW_FAULTS.get(status), limited=status == 429, pause=pause)
 
     def _wait(self, seconds: float) -> None:
         """Wait this long, and for as long as any thread was told to."""
@@ -164,14 +260,14 @@ class Endpoint:
 
 
 def check_endpoint(llm: Llm) -> None:
-    """Ask for one token, without trying again."""
+    """Ask for a few tokens, without trying again."""
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say OK."}]
     with closing(Endpoint(llm, tries=1)) as endpoint:
-        endpoint.complete({"model": llm.model, "messages": messages, "max_tokens": 1})
+        endpoint.complete({"model": llm.model, "messages": messages, "max_tokens": 16})
 
 
-def _back_off(failures: int) -> float:
-    return FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 6) * random.uniform(0.8, 1.2)
+def _without_text(request: Request) -> Request:
+    return {**request, "messages": [request["messages"][0], {"role": "user", "content": "Say OK."}]}
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -21,22 +21,18 @@ class Task:
     def __init__(self, folder):
         self.folder, self.kept, self.attempts = folder, folder / "kept", itertools.count()
         self.kept.mkdir()
-        self.prompts = {}
 
     def paraphrase(self, llm, texts, copies=1):
         rows = [{"id": str(n), "text": t, "labels": ["Doubt"], "unknown": ["Smears"]} for n, t in enumerate(texts)]
         params = paraphrase_params(Paraphrase(copies=copies), persuasion_labels(), llm.model)
-        params.prompts.update(self.prompts)
         return self._attempt(paraphrase, llm, params, pa.Table.from_pylist(rows, TRAINING), ROWS_FILE)
 
     def translate(self, llm, texts, name=MODEL):
         params = translate_params(name)
-        params.prompts.update(self.prompts)
         return self._attempt(translate, llm, params, shard(texts), ROWS_FILE)
 
     def zero_shot(self, llm, texts):
         settings = zero_shot_settings(labels := persuasion_labels(), llm.model)
-        settings.prompts.update(self.prompts)
         card = MemberCard(kind="llm", labels=labels.names, settings=settings.model_dump())
         card.write(self.folder)
         return self._attempt(zero_shot, llm, {}, shard(texts), SCORES_FILE)
@@ -48,6 +44,7 @@ class Task:
         pq.write_table(table, inputs["rows"])
         kept = {path.name: path for path in self.kept.iterdir()}
         report = run_step(step, params, inputs=inputs, out=out, llm=llm, checkpoints=kept, save_checkpoint=self._keep)
+        self.report = report
         return pq.read_table(out / result).to_pylist(), report.counts
 
     def _keep(self, path):

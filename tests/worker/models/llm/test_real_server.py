@@ -1,9 +1,9 @@
 """A real server and a real model, which is too small to be right: this tests only that we understand each other."""
 
-import json
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -11,7 +11,11 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from infra.servers import free_port, listening_ports, wait_until
+from pctl.shared.errors import UnavailableError
 from pctl.shared.settings import Llm
+from pctl.worker.models.llm.chat import Chat, Question
+from pctl.worker.models.llm.endpoint import check_endpoint
+from pctl.worker.models.llm.replies import TEXT_SCHEMA, read_text
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -44,16 +48,13 @@ def llm(tmp_path):
                         process.kill()
 
 
-def test_each_step_talks_to_a_real_server(task, llm):
-    task.prompts = {"max_tokens": 16}
-    rows, counts = task.paraphrase(llm, ["Our leaders lie to us every day"])
-    assert sum(counts.values()) == 1
-    assert counts["paraphrases"] == len(rows)
-    (row,), counts = task.translate(llm, ["El gobierno nos miente todos los días."], name=llm.model)
-    assert (row["status"] == "ok") == bool(row["translation"]) == bool(counts["translated"])
-    (scores,), counts = task.zero_shot(llm, ["Only fools trust them"])
-    assert set(scores.values()) <= ({None} if counts["llm_failed"] else {0, 1})
-    replies = [json.loads(path.read_bytes()) for path in task.kept.iterdir()]
-    assert len(replies) == 5
-    assert all(reply["text"] for reply in replies)
-    assert {reply["fault"] for reply in replies} - {None} == {"cut_off"}
+def test_a_real_server_is_understood_though_it_ignores_the_schema(llm):
+    check_endpoint(llm)
+    question = Question(system="Be brief.", turns=["What is the capital of France?"], max_tokens=4, schema=TEXT_SCHEMA)
+    replies = {}
+    with Chat(llm, llm.model, {}, None, replies) as chat:
+        # Four tokens cut the answer off, and the larger limit holds it.
+        assert "Paris" in chat.ask(question).text
+        with pytest.raises(UnavailableError, match="malformed"):
+            chat.ask_harmless(replace(question, read=read_text, seed=1))
+    assert len(replies) == 1
