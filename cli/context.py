@@ -106,4 +106,5 @@ back_off_option = click.option(
     default=None,
     help="Name a group, such as Ethos, where it is likely and none of its labels is. By default as the model does.",
 )
+spans_option = click.option("--spans", is_flag=True, help="Mark the words behind each label.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")

@@ -1,20 +1,22 @@
 """`pctl evaluate`."""
 
 from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
 
 import click
 from rich.table import Table
 
 from pctl.cli.context import encoding_option, example, json_option, labels_option
-from pctl.cli.terminal import console, print_json, table
+from pctl.cli.terminal import console, print_json, say, table
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_file import chosen_labels
 from pctl.shared.stats import metrics
 from pctl.shared.stats.intervals import Bootstrap, Estimate, NodeEstimate
-from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.dumps import read_dump
-from pctl.shared.tables.labelled import read_label_sets
+from pctl.shared.stats.span_f1 import span_scores
+from pctl.shared.tables.cells import clean_text
+from pctl.shared.tables.labelled import LabelRow, read_label_rows
+from pctl.shared.tables.schemas import DAMAGED, EMPTY, LEFT_OUT, LLM_FAILED, NOT_ENGLISH, OK
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -29,36 +31,53 @@ def evaluate(predictions: Path, gold: Path, label_file: str | None, encoding: st
     """Score predictions against gold labels, as the official scorer does, with 95% bootstrap intervals."""
     labels = chosen_labels(label_file)
     # Predictions are pctl's own, in UTF-8, so --encoding is that of the gold file.
-    guesses, truths = metrics.pair_by_id(
-        read_label_sets(predictions, labels),
-        read_label_sets(gold, labels, encoding),
-        str(predictions),
-        str(gold),
+    predicted, true = _paired(
+        predictions, read_label_rows(predictions, labels), gold, read_label_rows(gold, labels, encoding)
     )
-    estimates = Bootstrap(truths, _texts(gold, encoding) or [""] * len(truths), labels).estimate(guesses)
+    given, truths = [row.labels for row in predicted], [row.labels for row in true]
+    estimates = Bootstrap(truths, [row.text or "" for row in true], labels).estimate(given)
+    spans = [[row.spans for row in rows] for rows in (predicted, true)]
+    span_figures = span_scores(*spans)._asdict() if all(map(any, spans)) else {}
     if as_json:
-        print_json(
-            metrics.score(guesses, truths, labels).model_dump()
-            | {"rows": len(truths), "intervals": estimates._asdict()}
-        )
+        figures = metrics.score(given, truths, labels).model_dump() | span_figures
+        print_json(figures | {"rows": len(truths), "intervals": estimates._asdict()})
         return
     for title, nodes in (("Label", estimates.labels), ("Group", estimates.groups)):
         if nodes:
             console().print(_nodes_view(title, nodes), "")
-    rows = [
-        (name.replace("_", " ").capitalize().replace("f1", "F1"), f"{each.value:.5f}", _interval(each))
-        for name, each in estimates.overall.items()
-    ]
+    rows = [(_title(name), f"{each.value:.5f}", _interval(each)) for name, each in estimates.overall.items()]
+    rows += [(_title(name), f"{value:.5f}", "") for name, value in span_figures.items()]
     console().print(table([f"On {len(truths):,} rows", ">Score", ">95% interval"], rows))
 
 
-def _texts(gold: Path, encoding: str | None) -> list[str] | None:
-    """None if no one column holds them: a gold file needs only ids and labels."""
-    try:
-        shards = read_dump([gold], Columns(encoding=encoding), 65_536)
-        return [text for shard in shards for text in shard["text"].to_pylist()]
-    except InputError:
-        return None
+def _paired(
+    predictions_file: Path, predictions: list[LabelRow], gold_file: Path, gold: list[LabelRow]
+) -> tuple[list[LabelRow], list[LabelRow]]:
+    """Without the rows that training left out: those that are dev rows too, and those without text."""
+    if _looks_predicted(gold) > _looks_predicted(predictions):
+        raise InputError(
+            f"{gold_file} looks like the predictions, and {predictions_file} like the gold labels. "
+            "Give the predictions first. If the order is right, leave only ids and labels in both files."
+        )
+    ids = {row.id for row in predictions}
+    gold = [row for row in gold if row.id in ids or row.text is None or clean_text(row.text)]
+    ours, theirs = ([(row.id, row) for row in rows] for rows in (predictions, gold))
+    pairs = metrics.pair_by_id(ours, theirs, predictions_file, gold_file)
+    is_kept = [row.status != LEFT_OUT for row in pairs[0]]
+    if left_out := is_kept.count(False):
+        say(f"Leaving out the rows that no fold had, as they are dev rows too ({left_out:,}).", err=True)
+    return list(compress(pairs[0], is_kept)), list(compress(pairs[1], is_kept))
+
+
+def _looks_predicted(rows: list[LabelRow]) -> int:
+    """pctl's results have a status for each row. An official submission has no text, and a gold file usually has."""
+    if all(row.status in (OK, EMPTY, DAMAGED, NOT_ENGLISH, LLM_FAILED, LEFT_OUT) for row in rows):
+        return 2
+    return rows[0].text is None
+
+
+def _title(name: str) -> str:
+    return name.replace("_", " ").capitalize().replace("f1", "F1")
 
 
 def _nodes_view(title: str, nodes: Mapping[str, NodeEstimate]) -> Table:

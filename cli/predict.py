@@ -1,20 +1,26 @@
 """`pctl predict`."""
 
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
+from rich.text import Text
 
 from pctl.cli import context as shared
 from pctl.cli.context import Context, example, pass_context
-from pctl.cli.terminal import print_json, say
+from pctl.cli.terminal import console, print_json
+from pctl.cli.views import line
 from pctl.scheduler.registry import models
 from pctl.shared import machine
 from pctl.shared.errors import InputError
+from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.params.common import Precision, Reads
+from pctl.shared.plain_text import plain
 from pctl.shared.settings import QUIET_LIBRARIES
-lazy from pctl.worker.predictor import Predictor  # The model libraries read QUIET_LIBRARIES as they load.
+lazy from pctl.shared.spans.marking import stretches
+lazy from pctl.worker.predictor import Prediction, Predictor  # The model libraries read QUIET_LIBRARIES as they load.
 
 _WHY_NOT = {
     "ok": "No label applies.",
@@ -29,6 +35,7 @@ _WHY_NOT = {
 @click.option("--model", "reference", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
 @shared.threshold_option
 @shared.back_off_option
+@shared.spans_option
 @shared.reads_option
 @shared.precision_option
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each text, with every label's score.")
@@ -39,6 +46,7 @@ def predict(
     reference: str,
     threshold: float | None,
     back_off: bool | None,
+    spans: bool,
     reads: Reads | None,
     precision: Precision,
     as_json: bool,
@@ -51,22 +59,34 @@ def predict(
     model = models.find(context.store, reference)
     if not texts and sys.stdin.isatty():
         raise InputError("Give a text to label, or pipe in some lines.")
-    texts = texts or [line.decode("utf-8-sig", "replace") for line in sys.stdin.buffer.read().splitlines()]
+    texts = texts or [each.decode("utf-8-sig", "replace") for each in sys.stdin.buffer.read().splitlines()]
     os.environ.update(QUIET_LIBRARIES | dict(os.environ))
     machine.keep_freed_memory()
     predictions = Predictor(context.store, context.settings, model, precision).predict(
-        texts, threshold=threshold, back_off=back_off, reads=reads
+        texts, threshold=threshold, back_off=back_off, reads=reads, spans=spans
     )
     for number, (text, prediction) in enumerate(zip(texts, predictions, strict=True), 1):
         if as_json:
-            print_json({"id": str(number)} | vars(prediction))
-            continue
-        say("\n" * (number > 1) + " ".join(text.split()))
-        for label in sorted(prediction.labels, key=lambda label: -prediction.scores.get(label, 0)):
-            if label in model.labels.groups:
-                say(f"        {label}: some label of this group.")
-                continue
-            meaning = model.labels.labels[label].meaning
-            say(f"  {prediction.scores[label]:.2f}  {label}" + (f": {meaning}" if meaning else ""))
-        if not prediction.labels:
-            say(f"  {_WHY_NOT[prediction.status]}")
+            fields = {name: value for name, value in vars(prediction).items() if value is not None}
+            print_json({"id": str(number)} | fields | ({"text": text} if spans else {}))
+        else:
+            console().print(*[""] * (number > 1), *_lines(text, prediction, model.labels), sep="\n", soft_wrap=True)
+
+
+def _lines(text: str, prediction: Prediction, labels: LabelSet) -> Iterator[Text]:
+    pieces = stretches(text, prediction.spans or ())
+    yield Text.assemble(*((_on_one_line(piece), "bold underline" * is_marked) for piece, is_marked in pieces))
+    for label in sorted(prediction.labels, key=lambda label: -prediction.scores.get(label, 0)):
+        if label in labels.groups:
+            yield line(f"        {label}: some label of this group.")
+        else:
+            meaning = labels.labels[label].meaning
+            yield line(f"  {prediction.scores[label]:.2f}  {label}" + (f": {meaning}" if meaning else ""))
+        for span in (span for span in prediction.spans or () if span["label"] == label):
+            yield Text.assemble("        > ", (_on_one_line(span["text"]), "bold"))
+    if not prediction.labels:
+        yield line(f"  {_WHY_NOT[prediction.status]}")
+
+
+def _on_one_line(text: str) -> str:
+    return plain(re.sub(r"\s+", " ", text))

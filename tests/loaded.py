@@ -14,5 +14,5 @@ class Loaded:
 
     def score(self, texts):
         vote_settings = VoteSettings(labels=self.labels, weights=[1], thresholds=[0.25] * len(self.labels))
-        [scores], self.report = self._scorer.score(texts, vote_settings, no_progress)
+        [scores], self.report, _ = self._scorer.score(texts, vote_settings, no_progress)
         return scores

@@ -6,7 +6,7 @@ from typing import Any
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
-from pctl.shared.tables.cells import as_string, clean_text
+from pctl.shared.tables.cells import as_string
 from pctl.shared.tables.columns import usual_columns
 
 _MISSING = ("NoneType", "NAType", "NaTType")
@@ -14,7 +14,10 @@ _MISSING = ("NoneType", "NAType", "NaTType")
 
 
 def texts_in(given: Any) -> list[str]:
-    """`given` is a list, a column, or a table with a text column. A missing value becomes an empty text."""
+    """`given` is a list, a column, or a table with a text column. A missing value becomes an empty text.
+
+    The texts are not cleaned, as spans count their offsets in them.
+    """
     if isinstance(given, str | bytes):
         raise InputError("predict takes a list of texts. Put a single text in a list.")
     names = (
@@ -40,6 +43,6 @@ def _text(value: Any, place: int) -> str:
         return ""
     if not isinstance(value, str | bytes | Number):
         raise InputError(f"predict takes texts, and item {place} is a {type(value).__name__}. Give it the text alone.")
-    if len(text := clean_text(as_string(value) or "")) > limits.TEXT_CHARACTERS:
+    if len(text := as_string(value) or "") > limits.TEXT_CHARACTERS:
         raise InputError(f"Item {place} has more than {limits.TEXT_CHARACTERS:,} characters. Split it.")
     return text

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from pctl.scheduler.plans.members import MemberGroup, member_groups
 from pctl.shared.labels.hierarchy import Hierarchy
@@ -13,8 +16,10 @@ from pctl.shared.params.common import Precision, Reads
 from pctl.shared.records.files import Stored
 from pctl.shared.records.model import Model
 from pctl.shared.settings import Settings
+from pctl.shared.spans.marking import mark
 from pctl.shared.stats.voting import screened, soft_vote
 from pctl.shared.store import Store
+from pctl.shared.tables.cells import clean_text
 from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
 from pctl.worker.given_texts import texts_in
 from pctl.worker.models.members import LoadOptions, Probabilities, Scorer, load_scorer
@@ -29,6 +34,8 @@ class Prediction:
     labels: list[str]
     scores: dict[str, float]
     status: str
+    spans: list[dict[str, Any]] | None = None
+    """If they were asked for: `label`, `start`, `end`, `text` and `score` of each."""
 
 
 class Predictor:
@@ -49,31 +56,34 @@ class Predictor:
         threshold: float | None = None,
         back_off: bool | None = None,
         reads: Reads | None = None,
+        spans: bool = False,
     ) -> list[Prediction]:
         """By default the model's own thresholds and back-off hold. A group among the labels has no score."""
-        cleaned = texts_in(texts)
+        as_given, rule = texts_in(texts), self.model.overridden(threshold, back_off)
+        cleaned = list(map(clean_text, as_given))
         statuses = screened(cleaned, [OK if text else EMPTY for text in cleaned], reads or self.model.reads)
-        readable = [text for text, status in zip(cleaned, statuses, strict=True) if status == OK]
-        rule, names = self.model.overridden(threshold, back_off), self.model.labels.names
-        by_member: dict[int, Probabilities] = {}
-        for scorer, group in zip(self._scorers, member_groups(rule, self._precision), strict=True):
-            by_member |= zip(
-                group.places, scorer.score(readable, group.params.vote, no_progress).by_member, strict=True
-            )
-        votes = reported(soft_vote(list(by_member.values()), [rule.members[place].weight for place in by_member]))
-        given = self._hierarchy.names(votes, rule.node_thresholds)
-        voted = zip(votes, given, strict=True)
-        predictions = []
-        for status in statuses:
-            if status != OK:
-                predictions.append(Prediction([], {}, status))
-                continue
-            scores, labels = next(voted)
-            if np.isnan(scores).any():
-                predictions.append(Prediction([], {}, LLM_FAILED))
-            else:
-                predictions.append(Prediction(labels, dict(zip(names, scores.tolist(), strict=True)), OK))
+        rows = [row for row, status in enumerate(statuses) if status == OK]
+        votes, word_spans = self._vote([cleaned[row] for row in rows], rule, spans=spans)
+        given = self._hierarchy.given(votes, rule.node_thresholds)
+        marked = mark([as_given[row] for row in rows], word_spans, votes, given, self._hierarchy) if spans else None
+        predictions = [
+            Prediction([], {}, LLM_FAILED if status == OK else status, [] if spans else None) for status in statuses
+        ]
+        for place in np.flatnonzero(~np.isnan(votes).any(axis=1)):
+            labels = list(compress(self._hierarchy.nodes, given[place]))
+            scores = dict(zip(rule.labels.names, votes[place].tolist(), strict=True))
+            predictions[rows[place]] = Prediction(labels, scores, OK, marked[place] if marked else None)
         return predictions
+
+    def _vote(self, texts: list[str], model: Model, *, spans: bool) -> tuple[NDArray[np.float64], pa.ListArray | None]:
+        by_member: dict[int, Probabilities] = {}
+        word_spans = None
+        for scorer, group in zip(self._scorers, member_groups(model, self._precision, spans=spans), strict=True):
+            scored = scorer.score(texts, group.params.vote, no_progress)
+            by_member |= zip(group.places, scored.by_member, strict=True)
+            word_spans = scored.spans or word_spans
+        weights = [model.members[place].weight for place in by_member]
+        return reported(soft_vote(list(by_member.values()), weights)), word_spans
 
 
 def _load(model: Model, group: MemberGroup, cache: Cache, settings: Settings) -> Scorer:

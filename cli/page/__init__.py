@@ -9,6 +9,7 @@ from markupsafe import Markup
 from pctl.scheduler.outputs.report import Section
 from pctl.shared.plain_text import plain
 from pctl.shared.records.model import LEAK_NOTE
+from pctl.shared.spans.marking import stretches
 from pctl.shared.stats.intervals import RESAMPLES
 lazy from pctl.cli.page import charts
 
@@ -30,7 +31,13 @@ def render(sections: Sequence[Section]) -> str:
         "number": "{:,}".format,
         "percent": lambda share: "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}",
     }
-    environment.globals |= {"charts": charts, "HEADLINE": HEADLINE, "LEAK_NOTE": LEAK_NOTE, "RESAMPLES": RESAMPLES}
+    environment.globals |= {
+        "charts": charts,
+        "stretches": stretches,
+        "HEADLINE": HEADLINE,
+        "LEAK_NOTE": LEAK_NOTE,
+        "RESAMPLES": RESAMPLES,
+    }
     return environment.get_template("page.html").render(sections=sections)
 
 

@@ -21,6 +21,7 @@ from pctl.shared.tables.columns import Columns
 @column_options
 @shared.keep_option
 @click.option("--translate", is_flag=True, help="Have the LLM put the rows that are not English into English first.")
+@shared.spans_option
 @shared.reads_option
 @shared.precision_option
 @click.option(
@@ -38,6 +39,7 @@ def score(
     encoding: str | None,
     keep: tuple[str, ...],
     translate: bool,
+    spans: bool,
     reads: Reads | None,
     precision: Precision,
     shard_rows: int,
@@ -51,6 +53,7 @@ def score(
         columns=Columns(text=text_column, id=id_column, keep=keep, encoding=encoding),
         shard_rows=shard_rows,
         translate=translate,
+        spans=spans,
         precision=precision,
         reads=reads,
     )

@@ -37,9 +37,12 @@ def read_table(store: Store, source: Output | Stored) -> pa.Table:
 
 
 def read_shards(store: Store, predictions: Predictions) -> Iterator[tuple[pa.Table, pa.Table | None]]:
-    """Each shard's votes and kept columns, in input order."""
+    """Each shard's votes, with any spans as a column more, and its kept columns, in input order."""
     for shard in predictions.shards:
-        yield read_table(store, shard.votes), shard.kept and read_table(store, shard.kept)
+        votes = read_table(store, shard.votes)
+        if shard.spans:
+            votes = votes.append_column("spans", read_table(store, shard.spans)["spans"])
+        yield votes, shard.kept and read_table(store, shard.kept)
 
 
 def job_counts(store: Store, job: Job) -> JobCounts:

@@ -1,7 +1,7 @@
 """Scoring jobs: shard, translate, score with each member, and vote shard by shard."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -22,9 +22,9 @@ from pctl.shared.records.job import Job, Predictions, Shard
 from pctl.shared.records.model import Model
 from pctl.shared.records.tasks import Output, Source
 from pctl.shared.stats.voting import screened
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import Columns, name_key
 from pctl.shared.tables.dumps import read_dump
-from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SHARD, VOTES_FILE
+from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SHARD, SPANS_FILE, VOTES_FILE
 
 SHARD_ROWS = 10_000
 
@@ -36,6 +36,7 @@ class ScoreRequest:
     columns: Columns
     shard_rows: int = SHARD_ROWS
     translate: bool = False
+    spans: bool = False
     precision: Precision = "auto"
     reads: Reads | None = None
 
@@ -58,10 +59,13 @@ def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
     translator = (
         graph.llm("--translate", "train a model on labelled rows in their language") if request.translate else None
     )
-    tables = read_dump([graph.local(dump) for dump in request.dumps], request.columns, request.shard_rows)
+    tables = read_dump([graph.local(dump) for dump in request.dumps], _columns(request), request.shard_rows)
     shard_inputs = [store_shard(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
     shards = tuple(
-        voted.shard for voted in add_scoring(graph, model, shard_inputs, "shard", request.precision, translator)
+        voted.shard
+        for voted in add_scoring(
+            graph, model, shard_inputs, "shard", request.precision, translator, spans=request.spans
+        )
     )
     predictions = Predictions(shards=shards, model=model.reference, **model.rule_fields)
     more = f" and {len(request.dumps) - 1} more" if len(request.dumps) > 1 else ""
@@ -70,6 +74,19 @@ def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
         f"{Path(request.dumps[0]).name}{more} with {model.reference}",
         predictions=predictions,
         leaky=model.leaky,
+    )
+
+
+def _columns(request: ScoreRequest) -> Columns:
+    """Results with spans carry the text, so it need not be kept a second time."""
+    columns = request.columns
+    if not request.spans:
+        return columns
+    is_named_text = name_key(columns.text or "text") == "text"
+    return replace(
+        columns,
+        keeps_text=True,
+        keep=tuple(name for name in columns.keep if not (is_named_text and name_key(name) == "text")),
     )
 
 
@@ -121,11 +138,14 @@ def add_scoring(
     name: str,
     precision: Precision = "auto",
     translator: str | None = None,
+    *,
+    spans: bool = False,
 ) -> list[Voted]:
     """One group of members after another, so that a worker's stay loaded. A shard's vote follows its last group."""
     scores: list[dict[int, Output]] = [{} for _ in shard_inputs]
+    found_spans: dict[int, Output] = {}
     weights, voted = [member.weight for member in model.members], []
-    for kind, places, params in member_groups(model, precision):
+    for kind, places, params in member_groups(model, precision, spans=spans):
         members = [model.members[place] for place in places]
         who = members[0].title if len(members) == 1 else f"{len(members)} members"
         for number, (part, by_member) in enumerate(zip(shard_inputs, scores, strict=True), 1):
@@ -136,10 +156,15 @@ def add_scoring(
                 graph.llm_calls[rows.task] = part.foreign
             outputs = kind.add_scoring(graph, members, rows, part.size, params, f"{who}, {title}")
             by_member |= zip(places, outputs, strict=True)
+            if params.vote.spans:
+                found_spans[number] = Output(task=outputs[0].task, name=SPANS_FILE)
             if len(by_member) == len(model.members):
                 ordered = [by_member[place] for place in sorted(by_member)]
                 votes = _add_vote(graph, rows, ordered, weights, model, model.reads, title)
-                voted.append(Voted(Shard(rows=part.rows, size=part.size, kept=part.kept, votes=votes), ordered))
+                shard = Shard(
+                    rows=part.rows, size=part.size, kept=part.kept, votes=votes, spans=found_spans.get(number)
+                )
+                voted.append(Voted(shard, ordered))
     return voted
 
 

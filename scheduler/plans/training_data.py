@@ -13,9 +13,10 @@ from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.records.files import files_in, hash_file
 from pctl.shared.records.model import DataFile
+from pctl.shared.spans.words import Span
 from pctl.shared.spec import canonical, digest
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.labelled import read_extra, read_training, read_unlabelled
+from pctl.shared.tables.labelled import read_extra, read_spans, read_training, read_unlabelled
 from pctl.shared.tables.schemas import TRAINING
 
 
@@ -38,6 +39,8 @@ class Data:
     extra: pa.Table
     unlabelled: pa.Table
     files: tuple[DataFile, ...]
+    spans: dict[str, list[Span]]
+    """Of the training and extra rows that have any, by their text."""
     left_out: dict[int, str]
     """The ids of the training rows that are dev rows too, by their place among the original training rows."""
 
@@ -52,17 +55,28 @@ def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
             lineage.append(DataFile(role=role, name=printable(path.name), rows=table.num_rows, digest=_digest(path)))
         return pa.concat_tables(tables)
 
+    spans: dict[str, list[Span]] = {}
+
+    def with_spans(reader: Callable[[Path], pa.Table], mapping: Path | None) -> Callable[[Path], pa.Table]:
+        def read_both(path: Path) -> pa.Table:
+            texts = (table := reader(path))["text"].to_pylist()
+            pairs = zip(texts, read_spans(path, labels, given.columns, mapping), strict=True)
+            spans.update((text, found) for text, found in pairs if found and text not in spans)
+            return table
+
+        return read_both
+
     labelled = partial(read_training, labels=labels, columns=given.columns)
     dev = read("dev", given.dev, labelled)
     extra = partial(read_extra, labels=labels, columns=given.columns, mapping=given.extra_labels)
     tables = {
-        "train": read("train", given.train, labelled),
+        "train": read("train", given.train, with_spans(labelled, None)),
         "validation": read("validation", given.validation, labelled),
-        "extra": read("extra", given.extra, extra),
+        "extra": read("extra", given.extra, with_spans(extra, given.extra_labels)),
         "unlabelled": read("unlabelled", given.unlabelled, partial(read_unlabelled, columns=given.columns)),
     }
     kept = {role: _without_dev(graph, role, tables, dev) for role in tables}
-    return Data(dev=dev, **kept, files=tuple(lineage), left_out=_left_out(tables["train"], kept["train"]))
+    return Data(dev=dev, **kept, files=tuple(lineage), spans=spans, left_out=_left_out(tables["train"], kept["train"]))
 
 
 def _digest(path: Path) -> str:

@@ -48,7 +48,16 @@ class TrainingRows:
     @cached_property
     def last_stage(self) -> Stored | Output:
         """What the members are fine-tuned on, and what the model keeps."""
-        return self.stored(self.data.train if self.has_first_stage else self.labelled, "training rows")
+        return self.stored(self.last_stage_rows, "training rows")
+
+    def spans_of(self, rows: pa.Table) -> Stored | None:
+        """The spans of those rows that have any and are not held out, by their text."""
+        texts = [text for text in dict.fromkeys(self.unseen(rows)["text"].to_pylist()) if text in self.data.spans]
+        if not (texts and self.recipe.span_weight):
+            return None
+        return self.graph.table(
+            pa.table({"text": texts, "spans": [[span._asdict() for span in self.data.spans[text]] for text in texts]})
+        )
 
     def unseen(self, rows: pa.Table) -> pa.Table:
         return without_descendants(rows, self.held_out, self._sources)
@@ -65,6 +74,10 @@ class TrainingRows:
         dev = self.data.dev.slice(0, 0 if self.recipe.pseudo_labels.evaluation_texts else None)
         parts: list[Source] = [self.graph.table(given), *self.augmented]
         return add_gathering(self.graph, parts, pa.concat_tables([dev, unseen, traced_elsewhere]), title + self.suffix)
+
+    @property
+    def last_stage_rows(self) -> pa.Table:
+        return self.data.train if self.has_first_stage else self.labelled
 
     @cached_property
     def _sources(self) -> list[pa.Table]:

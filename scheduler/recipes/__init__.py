@@ -52,6 +52,8 @@ class Recipe(Spec):
     threshold: Threshold = 0.25
     back_off: bool = False
     reads: Reads = "english"
+    span_weight: float = Field(default=1.0, ge=0, le=100)
+    """Of an encoder's loss on spans, where the rows have any, beside 1 for that on labels."""
     folds: int = 0
     """0 switches cross-validation off."""
     thresholds: Tuning = Tuning()

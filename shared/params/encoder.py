@@ -50,6 +50,8 @@ class FinetuneParams(Spec):
     settings: Finetune
     seed: int
     labels: list[str]
+    span_weight: float = Field(default=0.0, exclude_if=not_)
+    """Of the loss on the spans, beside 1 for that on the labels. The input `spans` has them, by their row's text."""
     keeps_head: bool = Field(default=False, exclude_if=not_)
     """Whether the base is already a classifier for these labels, whose output layer is trained further."""
 

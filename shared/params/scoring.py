@@ -11,7 +11,7 @@ from pctl.shared.spec import Spec
 
 
 class VoteSettings(Spec):
-    """What the members of a group know of their vote. Only `auto` precision needs more than the labels."""
+    """What the members of a group know of their vote. Only `auto` precision needs its weights and thresholds."""
 
     labels: tuple[str, ...]
     weights: tuple[float, ...] = ()
@@ -19,6 +19,8 @@ class VoteSettings(Spec):
     """Of the labels, and then of any groups of labels. Rows that lie near one are scored in fp32."""
     hierarchy: LabelSet | None = None
     """If the model backs off to groups."""
+    spans: bool = Field(default=False, exclude_if=not_)
+    """Whether the words behind each label are wanted too."""
 
 
 class ScoreParams(Spec):

@@ -1,11 +1,12 @@
 """A job is what a user submits: a fixed graph of tasks, and what to make of their results."""
 
 from datetime import datetime
+from operator import not_
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.records.files import Stored
@@ -24,6 +25,7 @@ class Shard(Spec):
     votes: Output
     kept: Stored | None = None
     """The columns to carry through. They lie apart, so that choosing others needs no new scoring."""
+    spans: Output | None = Field(default=None, exclude_if=not_)
 
 
 class Predictions(DecisionRule):

@@ -71,21 +71,21 @@ def commonest_labels(supports: Sequence[int], rows: int) -> tuple[int, float]:
     return int(f1.argmax()) + 1, float(f1.max())
 
 
-def pair_by_id(
-    predicted: Iterable[tuple[str, frozenset[str]]],
-    gold: Iterable[tuple[str, frozenset[str]]],
+def pair_by_id[T](
+    predicted: Iterable[tuple[str, T]],
+    gold: Iterable[tuple[str, T]],
     predicted_name: object,
     gold_name: object,
-) -> tuple[list[frozenset[str]], list[frozenset[str]]]:
-    """The arguments of `score`, in the gold file's order. Repeated ids are paired in the order in which they come."""
-    waiting: defaultdict[str, deque[frozenset[str]]] = defaultdict(deque)
-    for identifier, names in predicted:
-        waiting[identifier].append(names)
+) -> tuple[list[T], list[T]]:
+    """Both files' rows, in the gold file's order. Repeated ids are paired in the order in which they come."""
+    waiting: defaultdict[str, deque[T]] = defaultdict(deque)
+    for identifier, row in predicted:
+        waiting[identifier].append(row)
     guesses, truths, missing = [], [], []
-    for identifier, names in gold:
+    for identifier, row in gold:
         if waiting[identifier]:
             guesses.append(waiting[identifier].popleft())
-            truths.append(names)
+            truths.append(row)
         else:
             missing.append(identifier)
     extra = [identifier for identifier, left in waiting.items() for _ in left]

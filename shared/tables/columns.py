@@ -32,6 +32,8 @@ class Columns:
     labels: str | None = None
     keep: tuple[str, ...] = ()
     encoding: str | None = None
+    keeps_text: bool = False
+    """Whether to keep the text as it was given too, for spans."""
 
     def roles(self, names: Iterable[str]) -> set[Role]:
         """The parts that columns of these names could play. It tells a header from a title."""

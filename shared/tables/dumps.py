@@ -12,7 +12,7 @@ from pctl.shared.tables import limits
 from pctl.shared.tables.cells import as_string, clean_text
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.formats.source import ABSENT, Source
-from pctl.shared.tables.schemas import DAMAGED, EMPTY, OK, SHARD
+from pctl.shared.tables.schemas import DAMAGED, EMPTY, GIVEN_TEXT, OK, SHARD
 from pctl.shared.tables.sources import open_sources
 
 SHARD_CHARACTERS = 64_000_000
@@ -33,6 +33,7 @@ def read_dump(paths: Sequence[Path], columns: Columns, shard_rows: int) -> Itera
 
 def read_shards(sources: Sequence[Source], columns: Columns, shard_rows: int) -> Iterator[pa.Table]:
     keep = [KEPT_PREFIX + name if name in SHARD.names else name for name in dict.fromkeys(columns.keep)]
+    keep += [GIVEN_TEXT] * columns.keeps_text
     names = SHARD.names + keep
     # Each file's columns are checked first, so that a mistake in the last is not found after all the others are read.
     for source in sources:
@@ -83,7 +84,11 @@ def chosen_columns(source: Source, columns: Columns) -> tuple[str | None, list[s
     """The id's column, then the text's and the kept ones."""
     header = source.header
     text = header.require("text", columns.text)
-    return header.find("id", columns.id), [text, *map(header.named, dict.fromkeys(columns.keep))]
+    return header.find("id", columns.id), [
+        text,
+        *map(header.named, dict.fromkeys(columns.keep)),
+        *[text] * columns.keeps_text,
+    ]
 
 
 def file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[DumpRow]:
@@ -101,7 +106,7 @@ def file_rows(source: Source, columns: Columns, rows_before: int) -> Iterator[Du
             if count >= _ROWS_TO_JUDGE and 2 * damaged > count:
                 break
         row = (identifier, text or "", OK if text else DAMAGED if text is None else EMPTY)
-        yield (*row, *(None if cell is ABSENT else as_string(cell) for cell in values[1:])) if columns.keep else row
+        yield (*row, *(None if cell is ABSENT else as_string(cell) for cell in values[1:])) if len(others) > 1 else row
     path = source.file
     first_damage = "; then ".join(f"{where}, as {cause}" for cause, where in causes.items())
     if not count and not source.export:  # One chat or page of many may well have no posts.

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import fold
@@ -19,14 +19,6 @@ _NO_LABELS = {"", "none", "nan", "null", "n/a", "-", "set()"}
 _MARKS = dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), True) | dict.fromkeys(
     ("0", "0.0", "false", "no", "n", ""), False
 )
-
-
-class Span(NamedTuple):
-    """`text[start:end]` has the label."""
-
-    label: str
-    start: int
-    end: int
 
 
 class Vocabulary:

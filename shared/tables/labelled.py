@@ -10,13 +10,14 @@ import pyarrow as pa
 from pctl.shared.datasets.corpora import Corpus, ptc_corpus, read_corpus
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.spans.words import Span
 from pctl.shared.tables.cells import as_string, cleaned_offset
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import Columns, usual_columns
 from pctl.shared.tables.dumps import NOT_A_TEXT, read_dump, row_id, row_text
 from pctl.shared.tables.exports.ptc import ptc_sources
 from pctl.shared.tables.formats.files import files_in
 from pctl.shared.tables.formats.source import ABSENT, Source
-from pctl.shared.tables.label_cells import LabelColumns, Span, Vocabulary
+from pctl.shared.tables.label_cells import LabelColumns, Vocabulary
 from pctl.shared.tables.schemas import OK, TRAINING
 from pctl.shared.tables.sources import open_sources
 
@@ -44,6 +45,15 @@ class _Example(NamedTuple):
     values: tuple[Any, ...]
     """In the order of TRAINING."""
     row: _Row
+
+
+class LabelRow(NamedTuple):
+    id: str
+    labels: frozenset[str]
+    spans: list[Span]
+    text: str | None
+    """None if the file has no such column. So is the status, which pctl's own results have."""
+    status: str | None
 
 
 def read_training(path: Path, labels: LabelSet, columns: Columns) -> pa.Table:
@@ -74,14 +84,20 @@ def read_unlabelled(path: Path, columns: Columns) -> pa.Table:
     return _training_table([(id_, text, [], [], None, None) for id_, text, status in rows if status == OK], path)
 
 
-def read_label_sets(path: Path, labels: LabelSet, encoding: str | None = None) -> list[tuple[str, frozenset[str]]]:
-    """The id and the labels of each row of a predictions file or a gold file. Groups may stand among the labels."""
-    columns = Columns(encoding=encoding)
-    rows = _labelled_rows(_open(path, columns), columns, Vocabulary([*labels.names, *labels.groups]), has_text=False)
-    label_sets = [(row.id, frozenset(name for name, _, _ in row.marks)) for row in rows]
-    if not label_sets:
+def read_label_rows(path: Path, labels: LabelSet, encoding: str | None = None) -> list[LabelRow]:
+    """The rows of a predictions file or a gold file. Groups may stand among the labels."""
+    columns, vocabulary = Columns(encoding=encoding), Vocabulary([*labels.names, *labels.groups])
+    rows = []
+    for row in _labelled_rows(_open(path, columns), columns, vocabulary, has_text=False):
+        marks = vocabulary.marks_in(row.cells["spans"]) if "spans" in row.cells else row.marks
+        text, status = (as_string(row.cells[name]) or "" if name in row.cells else None for name in ("text", "status"))
+        spans = [
+            Span(name, start, end) for name, start, end in marks if type(start) is type(end) is int and start < end
+        ]
+        rows.append(LabelRow(row.id, frozenset(name for name, _, _ in row.marks), spans, text, status))
+    if not rows:
         raise InputError(f"{path} has no rows. Export it again.")
-    return label_sets
+    return rows
 
 
 def _open(path: Path, columns: Columns) -> list[Source]:
@@ -165,7 +181,7 @@ def _labelled_rows(
     position = skipped = 0
     for source in sources:
         header = source.header
-        wanted = {"text": header.require("text", columns.text)} if has_text else {}
+        wanted = {"text": header.require("text", columns.text)} if has_text else _optional_columns(header.names)
         wanted |= {name: name for name in _PROVENANCE if set(_PROVENANCE) <= set(header.names)}
         wanted |= {name: name for name in _FROM_TOOLS if source.export and name in header.names}
         label_columns = LabelColumns(source, columns, vocabulary)
@@ -189,6 +205,13 @@ def _labelled_rows(
         _log.warning(
             "Leaving out the tasks of %s that were skipped, rejected or not labelled (%d).", sources[0].file, skipped
         )
+
+
+def _optional_columns(names: Sequence[str]) -> dict[str, str]:
+    texts = usual_columns("text", names)
+    return {name: name for name in ("spans", "status") if name in names} | (
+        {"text": texts[0]} if len(texts) == 1 else {}
+    )
 
 
 def _refuse_unknown(unknown: dict[str, str], vocabulary: Vocabulary) -> None:

@@ -1,5 +1,6 @@
 """What a user gets back: a scoring job's results, and training rows."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,12 +14,13 @@ from pctl.shared.errors import InputError, StepError
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.labels.thresholds import reported
+from pctl.shared.spans.marking import SPANS, mark_shard, scored_texts
 from pctl.shared.spec import Spec
 from pctl.shared.tables.columns import name_key
 from pctl.shared.tables.dumps import KEPT_PREFIX
 from pctl.shared.tables.label_cells import Vocabulary
 from pctl.shared.tables.output import write_tables, writer_for
-from pctl.shared.tables.schemas import TRAINING
+from pctl.shared.tables.schemas import GIVEN_TEXT, TRAINING
 
 _BATCH_ROWS = 16_384
 _ABOUT = ("status", "translation")
@@ -83,6 +85,9 @@ def write_results(
             columns = {"id": votes["id"], "labels": _name_lists(given[:, : len(shown)], shown)}
             if out.suffix.lower() != ".json":
                 columns |= {"scores": scores} | {name: votes[name] for name in _ABOUT if name in votes.column_names}
+            if kept is not None and GIVEN_TEXT in kept.column_names:
+                columns |= _span_columns(votes, kept[GIVEN_TEXT], probabilities, given, hierarchy, out.suffix.lower())
+                kept = kept.drop_columns(GIVEN_TEXT)
             columns |= _kept_columns(kept, [*columns, *labels.names])
             if out.suffix.lower() in (".csv", ".tsv"):  # Each score is a column there, so what people read goes first.
                 columns["scores"] = columns.pop("scores")
@@ -134,6 +139,25 @@ def _scores(votes: pa.StructArray, labels: LabelSet) -> tuple[pa.StructArray, ND
             "The model gave a score that is not a probability. Train it again, or score in a higher precision."
         )
     return pa.StructArray.from_arrays(list(by_label), labels.names, mask=unscored), by_label.T
+
+
+def _span_columns(
+    votes: pa.Table,
+    texts: pa.ChunkedArray,
+    probabilities: NDArray[np.float64],
+    given: NDArray[np.bool_],
+    hierarchy: Hierarchy,
+    suffix: str,
+) -> dict[str, pa.Array]:
+    spans = mark_shard(votes, texts, probabilities, given, hierarchy)
+    if suffix == ".json":
+        names = {"start": "start", "end": "end", "technique": "label", "text_fragment": "text"}
+        official = pa.list_(pa.struct({theirs: SPANS.value_type[ours].type for theirs, ours in names.items()}))
+        rows = [[{theirs: span[ours] for theirs, ours in names.items()} for span in row] for row in spans]
+        return {"text": scored_texts(votes, texts), "labels": pa.array(rows, official)}
+    if suffix in (".csv", ".tsv"):
+        return {"text": texts, "spans": pa.array([json.dumps(row, ensure_ascii=False) for row in spans], pa.string())}
+    return {"text": texts, "spans": pa.array(spans, SPANS)}
 
 
 def _name_lists(given: NDArray[np.bool_], names: list[str]) -> pa.ListArray:

@@ -4,6 +4,7 @@ import pyarrow as pa
 
 ROWS_FILE = "rows.parquet"
 SCORES_FILE = "scores.parquet"
+SPANS_FILE = "spans.parquet"
 VOTES_FILE = "votes.parquet"
 THRESHOLDS_FILE = "thresholds.json"
 
@@ -15,6 +16,9 @@ LLM_FAILED = "llm_failed"
 LEFT_OUT = "left_out"
 
 PSEUDO_LABELS = "pseudo-labels"
+
+GIVEN_TEXT = "given:text"
+"""Among the kept columns of a job with spans: the text before it was cleaned, in which their offsets count."""
 
 SHARD = pa.schema([("id", pa.string()), ("text", pa.string()), ("status", pa.string())])
 """Rows to score. A row whose status is not `ok` keeps its place, and is given no scores.

@@ -37,7 +37,7 @@ def distance(found, expected):
 
 
 def assert_within_tolerance(members, precision):
-    by_member, report = score(members, TEXTS)
+    by_member, report, _ = score(members, TEXTS)
     found, expected = np.mean(by_member, 0), np.mean([plain_scores(member, TEXTS) for member in members], 0)
     assert report.precision == precision
     assert np.abs(found - expected).mean() < (0.003 if precision == "bf16" else 1e-5)

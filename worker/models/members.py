@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pctl.shared.params.common import Precision
@@ -30,6 +31,8 @@ class Scored(NamedTuple):
     by_member: list[Probabilities]
     """With the labels in the order of the vote's."""
     report: ScoreReport
+    spans: pa.ListArray | None = None
+    """The WORD_SPANS of each text, if the vote wants them and this kind of member has evidence for single words."""
 
 
 class Scorer(Protocol):

@@ -25,5 +25,11 @@ def write_scores(path: Path, shard: pa.Table, labels: Sequence[str], scores: Pro
     pq.write_table(pa.table([pa.array(column, mask=missing) for column in spread.T], names=list(labels)), path)
 
 
+def write_spans(path: Path, shard: pa.Table, spans: pa.ListArray) -> None:
+    """`spans` has an entry for each of `texts_to_score(shard)`. The shard's other rows get null."""
+    is_ok = _is_ok(shard)
+    pq.write_table(pa.table({"spans": spans.take(pa.array(is_ok.cumsum() - 1, mask=~is_ok))}), path)
+
+
 def _is_ok(shard: pa.Table) -> NDArray[np.bool_]:
     return np.array([status == OK for status in shard["status"].to_pylist()], dtype=bool)

@@ -1,6 +1,7 @@
 """From texts to rows of token ids that a model has room for."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Regex, pre_tokenizers
 
+from pctl.shared.spans.words import words
 from pctl.worker.models.loading import Model
 
 Row = NDArray[np.int64]
@@ -38,25 +40,49 @@ class Tokens:
 
     def beginnings(self, texts: Sequence[str]) -> list[Row]:
         """The first window of each text."""
-        return [self._window(ids, 0) for ids in self._encode(texts)]
+        return [self._window(ids, 0) for ids, _ in self._encode(texts)]
 
     def windows(self, texts: Sequence[str]) -> Iterator[list[Row]]:
         """For each text, windows that cover it. They overlap by a quarter or more, so a phrase is whole in one."""
-        stride = max(1, self._room * 3 // 4)
-        for ids in self._encode(texts):
-            last = max(0, len(ids) - self._room)
-            yield [self._window(ids, start) for start in (*range(0, last, stride), last)]
+        for ids, _ in self._encode(texts):
+            yield [self._window(ids, start) for start in self._starts(len(ids))]
+
+    def word_windows(self, texts: Sequence[str]) -> Iterator[list[tuple[Row, Row]]]:
+        """As `windows`, each with the number of every token's word. That is -1 for the special tokens."""
+        before, after = [-1] * len(self.opening), [-1] * len(self.closing)
+        for text, (ids, offsets) in zip(texts, self._encode(texts, with_offsets=True), strict=True):
+            starts = [start for start, _ in words(text)]
+            # By its last character, since a token may begin with the space before its word.
+            numbers = [bisect_left(starts, end) - 1 for _, end in offsets] or [-1] * len(ids)
+            yield [
+                (self._window(ids, start), np.array(before + numbers[start : start + self._room] + after))
+                for start in self._starts(len(ids))
+            ]
+
+    def _starts(self, length: int) -> tuple[int, ...]:
+        last = max(0, length - self._room)
+        return (*range(0, last, max(1, self._room * 3 // 4)), last)
 
     def _window(self, ids: list[int], start: int) -> Row:
         return np.array(self.opening + ids[start : start + self._room] + self.closing, dtype=np.int64)
 
-    def _encode(self, texts: Sequence[str]) -> Iterator[list[int]]:
+    def _encode(
+        self, texts: Sequence[str], *, with_offsets: bool = False
+    ) -> Iterator[tuple[list[int], list[tuple[int, int]]]]:
+        with_offsets = with_offsets and self._tokenizer.is_fast  # The others have none.
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             # The tokenizer refuses half an emoji, which a Python string can hold.
             whole = [text.encode(errors="replace").decode() for text in texts[start : start + _TEXTS_AT_ONCE]]
-            yield from self._tokenizer(
-                whole, add_special_tokens=False, split_special_tokens=True, return_attention_mask=False, verbose=False
-            )["input_ids"]
+            found = self._tokenizer(
+                whole,
+                add_special_tokens=False,
+                split_special_tokens=True,
+                return_attention_mask=False,
+                return_offsets_mapping=with_offsets,
+                verbose=False,
+            )
+            offsets = found["offset_mapping"] if with_offsets else [[]] * len(whole)
+            yield from zip(found["input_ids"], offsets, strict=True)
 
 
 def first_position(model: Model) -> int:

@@ -1,8 +1,10 @@
 """What a scoring or vote job found. One shard is in memory at a time."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,7 @@ from pctl.shared.datasets.held_out import fingerprint
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.thresholds import reported
 from pctl.shared.records.job import Job, Predictions
+from pctl.shared.spans.marking import mark
 from pctl.shared.store import Store
 from pctl.shared.tables.probabilities import probabilities
 from pctl.shared.tables.schemas import OK
@@ -25,6 +28,8 @@ class Example(NamedTuple):
     id: str
     text: str
     translation: str | None
+    spans: list[dict[str, Any]]
+    """Of this label, in the translation if there is one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +59,7 @@ def read_scored(store: Store, job: Job, predictions: Predictions) -> Scored:
     examples: list[list[Example]] = [[] for _ in names]
     for shard in predictions.shards:
         votes, rows = tables.read_table(store, shard.votes), tables.read_table(store, shard.rows)
+        found_spans = shard.spans and tables.read_table(store, shard.spans)["spans"].combine_chunks()
         chances = reported(probabilities(votes, predictions.labels.names))
         given = hierarchy.given(chances, predictions.node_thresholds)[:, : len(names)]
         if predictions.back_off:
@@ -61,7 +67,13 @@ def read_scored(store: Store, job: Job, predictions: Predictions) -> Scored:
         together += (given.T.astype(np.float64) @ given).astype(np.int64)  # Only floats multiply fast.
         labelled += int(given.any(axis=1).sum())
         for at, best in enumerate(examples):
-            examples[at] = _strongest(best, np.where(given[:, at], chances[:, at], 0), rows, votes)
+            examples[at] = _strongest(
+                best,
+                np.where(given[:, at], chances[:, at], 0),
+                rows,
+                votes,
+                partial(_spans, found_spans, chances, hierarchy, at),
+            )
     found = {}
     for at in np.argsort(-together.diagonal(), kind="stable").tolist():
         counts = Counter(dict(zip(names, together[at].tolist(), strict=True)))
@@ -78,14 +90,31 @@ def read_scored(store: Store, job: Job, predictions: Predictions) -> Scored:
     )
 
 
-def _strongest(best: list[Example], chances: NDArray[np.float64], rows: pa.Table, votes: pa.Table) -> list[Example]:
+def _spans(
+    found: pa.ListArray | None, chances: NDArray[np.float64], hierarchy: Hierarchy, node: int, row: int, text: str
+) -> list[dict[str, Any]]:
+    if found is None:
+        return []
+    only = np.arange(len(hierarchy.nodes))[None] == node
+    return mark([text], found.take([row]), chances[row : row + 1, : hierarchy.leaves], only, hierarchy)[0]
+
+
+def _strongest(
+    best: list[Example],
+    chances: NDArray[np.float64],
+    rows: pa.Table,
+    votes: pa.Table,
+    spans: Callable[[int, str], list[dict[str, Any]]],
+) -> list[Example]:
     """The best of `best` and of this shard's rows. Of equals, the earliest stays."""
     candidates = np.flatnonzero(chances > (best[-1].probability if len(best) == _EXAMPLES else 0))
     new: dict[str, Example] = {}
     for row in candidates[np.argsort(-chances[candidates], kind="stable")].tolist():
         if (key := fingerprint(text := rows["text"][row].as_py())) not in new:
             translation = votes["translation"][row].as_py() if "translation" in votes.column_names else None
-            new[key] = Example(float(chances[row]), rows["id"][row].as_py(), text, translation)
+            new[key] = Example(
+                float(chances[row]), rows["id"][row].as_py(), text, translation, spans(row, translation or text)
+            )
             if len(new) == _EXAMPLES:
                 break
     distinct: dict[str, Example] = {}

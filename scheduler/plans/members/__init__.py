@@ -32,7 +32,8 @@ def kind_for(base: Base) -> TrainedKind:
     return next(kind for kind in KINDS.values() if isinstance(kind, TrainedKind) and kind.takes(base))
 
 
-def member_groups(model: Model, precision: Precision) -> list[MemberGroup]:
+def member_groups(model: Model, precision: Precision, *, spans: bool = False) -> list[MemberGroup]:
+    """With `spans`, the first group that can find them is asked to."""
     by_kind = defaultdict(list)
     for place, member in enumerate(model.members):
         if member.kind not in KINDS:
@@ -43,7 +44,11 @@ def member_groups(model: Model, precision: Precision) -> list[MemberGroup]:
         for name, alike in by_kind.items()
         for places in batched(alike, KINDS[name].group_size, strict=False)
     ]
-    return sorted(groups, key=lambda group: group.places)
+    groups.sort(key=lambda group: group.places)
+    for place, group in [each for each in enumerate(groups) if spans and each[1].kind.finds_spans][:1]:
+        vote = group.params.vote.model_copy(update={"spans": True})
+        groups[place] = group._replace(params=group.params.model_copy(update={"vote": vote}))
+    return groups
 
 
 def _params(model: Model, precision: Precision, kind: MemberKind, places: Sequence[int]) -> ScoreParams:

@@ -13,7 +13,7 @@ from pctl.shared.datasets.held_out import set_aside
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.params.encoder import Finetune, FinetuneParams, PretrainParams
 from pctl.shared.records.model import Member
-from pctl.shared.records.tasks import Output
+from pctl.shared.records.tasks import Output, Source
 
 _SHARED_SEED = 42  # Of the stages before the members' own, so that adding a member reuses them.
 
@@ -22,6 +22,7 @@ class Encoder(TrainedKind):
     name = "encoder"
     stages = ("finetune", "pretrain", "first_stage")
     group_size = 8
+    finds_spans = True
     checks_precision = True
 
     def takes(self, base: Base) -> bool:
@@ -41,9 +42,7 @@ class Encoder(TrainedKind):
 
     def add_member(self, start: Start, seed: int, rows: TrainingRows, labels: LabelSet, title: str) -> Member:
         params = _params(start, rows.recipe.finetune, seed, rows, labels)
-        inputs = {"base": start.weights, "rows": rows.last_stage}
-        cost = _cost(start.base, params.settings, rows.data.train if rows.has_first_stage else rows.labelled)
-        files = rows.graph.add(steps.FINETUNE, params, inputs, title + rows.suffix, cost=cost)
+        files = _add_finetuning(start, params, rows, rows.last_stage_rows, rows.last_stage, title + rows.suffix)
         return Member(title=title, kind=self.name, files=files)
 
 
@@ -93,10 +92,19 @@ def _add_first_stage(start: Start, rows: TrainingRows, labels: LabelSet) -> Outp
         extra = pa.concat_tables([labelled, set_aside(blank, room / wanted, _SHARED_SEED)])
     settings = rows.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
     # Folds share it, unless one of their texts is among these rows.
-    inputs = {"base": start.weights, "rows": rows.graph.table(rows.unseen(extra))}
-    params = _params(start, settings, _SHARED_SEED, rows, labels)
+    extra, params = rows.unseen(extra), _params(start, settings, _SHARED_SEED, rows, labels)
     title = f"{printable(start.base.title)}, first stage"
-    return rows.graph.add(steps.FINETUNE, params, inputs, title, cost=_cost(start.base, settings, extra))
+    return _add_finetuning(start, params, rows, extra, rows.graph.table(extra), title)
+
+
+def _add_finetuning(
+    start: Start, params: FinetuneParams, rows: TrainingRows, given: pa.Table, stored: Source, title: str
+) -> Output:
+    """`stored` has the rows to train on: those of `given` that are not held out, and any augmented ones."""
+    inputs = {"base": start.weights, "rows": stored}
+    if spans := rows.spans_of(given):
+        inputs["spans"], params = spans, params.model_copy(update={"span_weight": rows.recipe.span_weight})
+    return rows.graph.add(steps.FINETUNE, params, inputs, title, cost=_cost(start.base, params.settings, given))
 
 
 def _cost(base: Base, settings: Finetune, rows: pa.Table) -> float:

@@ -33,6 +33,8 @@ class MemberKind:
     """The tables of a recipe that only this kind reads. A `--set` key without a dot goes to the first."""
     group_size = 1
     """How many score a shard in one task. They are in memory together."""
+    finds_spans = False
+    """Whether its scorer has evidence for single words."""
     checks_precision = False
     """Whether its scorer can hold a lower precision to fp32. If not, `auto` means fp32."""
 

@@ -9,7 +9,7 @@ from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.labels.thresholds import label_sets
 from pctl.shared.stats.metrics import pair_by_id, score
-from pctl.shared.tables.labelled import read_label_sets
+from tests.shared.tables.label_sets import read_label_sets
 
 LABELS = persuasion_labels()
 DATA = Path(__file__).parents[4] / "shared" / "data" / "semeval2021"

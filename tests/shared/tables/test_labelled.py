@@ -7,8 +7,9 @@ from pctl.shared.errors import InputError
 from pctl.shared.labels.label_file import read_label_file
 from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.labelled import read_extra, read_label_sets, read_training, read_unlabelled
+from pctl.shared.tables.labelled import read_extra, read_training, read_unlabelled
 from pctl.shared.tables.schemas import TRAINING
+from tests.shared.tables.label_sets import read_label_sets
 
 LABELS = persuasion_labels()
 VAGUE = "Obfuscation, Intentional vagueness, Confusion"

@@ -14,9 +14,10 @@ from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.tables import results
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
-from pctl.shared.tables.labelled import read_label_sets, read_training
+from pctl.shared.tables.labelled import read_training
 from pctl.shared.tables.results import check_output, write_results, write_rows
 from pctl.shared.tables.schemas import SHARD, TRAINING
+from tests.shared.tables.label_sets import read_label_sets
 
 LABELS = LabelSet(labels={"fear, dread": {"parents": ["bad"]}, "=joy": {}}, groups={"bad": []})
 SUFFIXES = [".jsonl", ".json", ".csv", ".tsv", ".parquet"]

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from statistics import fmean
 
+import pyarrow.parquet as pq
 import torch
 from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits
 
@@ -11,8 +13,18 @@ from pctl.shared.errors import StepError
 from pctl.shared.params.encoder import FinetuneParams
 from pctl.shared.params.training import TrainingReport
 from pctl.shared.records.member import MemberCard
+from pctl.shared.spans.words import Span
 from pctl.worker.models.encoder import frozen
-from pctl.worker.models.encoder.token_loss import TokenHead, can_have_token_head
+from pctl.worker.models.encoder.forward import pool_tokens
+from pctl.worker.models.encoder.token_heads import (
+    SpanTargets,
+    TokenHead,
+    can_have_token_head,
+    load_span_head,
+    new_span_head,
+    pooled_head,
+    save_span_head,
+)
 from pctl.worker.models.encoder.vocabulary import only_used_embeddings
 from pctl.worker.models.hardware import Hardware, send
 from pctl.worker.models.kernels import tune_for_training
@@ -50,21 +62,28 @@ def fit(work: Work[FinetuneParams], texts: Sequence[str], targets: torch.Tensor,
     logits = frozen.classifier(model.to(hardware.device), rows, depth, hardware, work.progress)
     tune_for_training(model, hardware)
 
-    trained, head = model, set(model.parameters()) - set(model.base_model.parameters())
+    head = set(model.parameters()) - set(model.base_model.parameters())
+    has_pooled_head = settings.token_loss and not of_tokens and can_have_token_head(model)
+    pooled = pooled_head(model, token_bias) if has_pooled_head else None
+    inherited = load_span_head(Path(work.base.location)) if work.params.keeps_head else None
+    span_targets = _span_targets(work, tokens, texts, targets, known) if can_have_token_head(model) else None
+    span_head = TokenHead(model, inherited or new_span_head(model)) if span_targets else None
+    token_heads = [each.to(hardware.device) for each in (pooled, span_head) if each]
+    trained = torch.nn.ModuleList([model, *token_heads]) if token_heads else model
     lr_multipliers: dict[torch.Tensor, float] = dict.fromkeys(head, settings.head_pace)
-    second = (
-        TokenHead(model, token_bias) if settings.token_loss and not of_tokens and can_have_token_head(model) else None
-    )
-    if second:
-        trained = torch.nn.ModuleList([model, second.to(hardware.device)])
-        lr_multipliers |= dict.fromkeys(second.parameters(), _TOKEN_HEAD_LR_MULTIPLIER)
+    lr_multipliers |= {weight: _TOKEN_HEAD_LR_MULTIPLIER for each in token_heads for weight in each.parameters()}
 
     def loss(batch: list[int]) -> torch.Tensor:
         wanted, weight = send(targets[batch], model.device), send(known[batch], model.device)
-        outputs = [logits(batch), *([second([len(rows[row]) for row in batch])] if second else [])]
-        return torch.stack(
+        outputs = [logits(batch), *([pool_tokens(pooled(), [len(rows[row]) for row in batch])] if pooled else [])]
+        total = torch.stack(
             [binary_cross_entropy_with_logits(each, wanted, weight, reduction="sum") for each in outputs]
         ).mean()
+        if span_head and span_targets:
+            return (total + work.params.span_weight * span_targets.loss(span_head(), batch)) / (
+                1 + work.params.span_weight
+            )
+        return total
 
     objective = Objective(
         loss=loss,
@@ -75,6 +94,8 @@ def fit(work: Work[FinetuneParams], texts: Sequence[str], targets: torch.Tensor,
     with nullcontext() if depth else only_used_embeddings(model, rows, settings):
         report = train(trained, objective, settings, seed=seed, work=work)
     model.save_pretrained(work.out)
+    if linear := span_head.linear if span_head else inherited:
+        save_span_head(linear, work.out)
     card = MemberCard(
         kind="encoder",
         labels=tuple(labels),
@@ -86,6 +107,19 @@ def fit(work: Work[FinetuneParams], texts: Sequence[str], targets: torch.Tensor,
     shares = (odds / (1 + odds)).expand_as(targets)
     constant_loss = binary_cross_entropy(shares, targets, known, reduction="sum") / known.sum().clamp(min=1)
     return report.model_copy(update={"constant_loss": round(float(constant_loss), 6)})
+
+
+def _span_targets(
+    work: Work[FinetuneParams], tokens: Tokens, texts: Sequence[str], targets: torch.Tensor, known: torch.Tensor
+) -> SpanTargets | None:
+    if "spans" not in work.inputs:
+        return None
+    spans = {
+        row["text"]: [Span(**span) for span in row["spans"]] for row in pq.read_table(work.inputs["spans"]).to_pylist()
+    }
+    prepared = list(map(work.params.settings.preparation.prepare, texts))
+    token_words = [windows[0][1] for windows in tokens.word_windows(prepared)]
+    return SpanTargets(texts, token_words, spans, work.params.labels, targets, known)
 
 
 def _odds(targets: torch.Tensor, known: torch.Tensor) -> torch.Tensor:

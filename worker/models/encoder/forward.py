@@ -9,12 +9,15 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pctl.worker.models.encoder.packed import Batch, can_pack
 from pctl.worker.models.hardware import send
+from pctl.worker.models.kernels import sharing_weights
 from pctl.worker.models.loading import Model, labels_tokens
 from pctl.worker.models.tokens import Row
 
 _IGNORE_PADDING = {"albert", "deberta", "deberta-v2", "distilbert", "electra", "modernbert", "mpnet"}
 """In others, padding can reach a row through a convolution or by being its last token, so they are given none."""
 
+_HEAD_READS_FIRST = {"distilbert", "electra", "mpnet"}
+"""Their sequence classifiers read nothing but the first token's last hidden state."""
 _CALL_COST = {"cpu": 128, "cuda": 4096}
 """About how many tokens of padding cost as much as one more call of the model."""
 
@@ -37,16 +40,42 @@ def classify_plainly(model: Model, rows: Sequence[Row]) -> torch.Tensor:
     return torch.cat(found)[send(torch.from_numpy(np.concatenate(groups).argsort()), model.device)]
 
 
+def token_logits_plainly(model: Model, rows: Sequence[Row]) -> list[torch.Tensor]:
+    """Each row's tokens by labels, for a model that cannot be packed. They are 0 if its head cannot read a token."""
+    if not labels_tokens(model) and model.config.model_type not in _HEAD_READS_FIRST:
+        return [torch.zeros(len(row), model.config.num_labels, device=model.device) for row in rows]
+
+    def each_token_first(_encoder: Model, _inputs: Any, output: Any) -> None:
+        if not labels_tokens(model):
+            output.last_hidden_state = output.last_hidden_state.flatten(0, 1)[:, None]
+
+    by_row: dict[int, torch.Tensor] = {}
+    # The hook goes on a copy, because other threads are running the model.
+    (model := sharing_weights(model)).base_model.register_forward_hook(each_token_first)
+    for group in _groups(model, rows):
+        inputs = _padded(model, [rows[row] for row in group])
+        logits = model(**inputs).logits.float().view(*inputs["input_ids"].shape, -1)
+        by_row.update((row, each[: len(rows[row])]) for row, each in zip(group, logits, strict=True))
+    return [by_row[row] for row in range(len(rows))]
+
+
 def classify_from(model: Model, batch: Batch, depth: int, hidden: torch.Tensor) -> torch.Tensor:
     """As `classify`, from the hidden states after the first `depth` layers."""
     every = labels_tokens(model)
     hidden = batch.upper(model, depth, hidden, [np.arange(length if every else 1) for length in batch.lengths])
+    logits = head_logits(model, hidden)
+    return pool_tokens(logits, batch.lengths) if every else logits
+
+
+def head_logits(model: Model, hidden: torch.Tensor) -> torch.Tensor:
+    """What a packed model's output layers make of each line of its last hidden states."""
     with torch.autocast(model.device.type, enabled=False):
-        if every:
-            return pool_tokens(model.classifier(model.dropout(hidden)), batch.lengths)
-        pooler = getattr(model, "pooler", None) or getattr(model.base_model, "pooler", None)
-        first: torch.Tensor = model.classifier(model.dropout(pooler(hidden[:, None])) if pooler else hidden[:, None])
-    return first
+        if labels_tokens(model):
+            logits = model.classifier(model.dropout(hidden))
+        else:
+            pooler = getattr(model, "pooler", None) or getattr(model.base_model, "pooler", None)
+            logits = model.classifier(model.dropout(pooler(hidden[:, None])) if pooler else hidden[:, None])
+    return cast(torch.Tensor, logits)
 
 
 def pool_tokens(logits: torch.Tensor, lengths: Sequence[int]) -> torch.Tensor:

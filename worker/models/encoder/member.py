@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from torch import nn
+
 from pctl.shared.errors import StepError
 from pctl.shared.records.member import MemberCard
+from pctl.worker.models.encoder.token_heads import load_span_head
 from pctl.worker.models.loading import Model, load_tokenizer, trained_classifier
 from pctl.worker.models.tokens import Tokens
 from pctl.worker.work import Pretrained
@@ -18,6 +21,7 @@ class EncoderMember:
     card: MemberCard
     model: Model
     tokens: Tokens
+    span_head: nn.Linear | None
     columns: list[int]
     """The output of each of the card's labels."""
 
@@ -30,7 +34,9 @@ class EncoderMember:
             config.pad_token_id = -1  # Decoders refuse a batch without one, even of rows that are equally long.
         columns = _columns(card.labels, [config.id2label[number] for number in range(config.num_labels)])
         tokens = Tokens(load_tokenizer(source), model, card.max_tokens)
-        return cls(folder=folder, card=card, model=model, tokens=tokens, columns=columns)
+        return cls(
+            folder=folder, card=card, model=model, tokens=tokens, columns=columns, span_head=load_span_head(folder)
+        )
 
 
 def _columns(labels: Sequence[str], outputs: list[str]) -> list[int]:

@@ -50,6 +50,10 @@ class Batch:
         wanted = np.concatenate([start + place for start, place in zip(self._starts, places, strict=False)])
         return self._through(model, model.base_model.encoder.layer[depth:], hidden, self._send(wanted))
 
+    def below_last(self, model: Model, depth: int, hidden: torch.Tensor) -> torch.Tensor:
+        """From what `lower` gave, the hidden states that enter the last layer."""
+        return self._through(model, model.base_model.encoder.layer[depth:-1], hidden, None)
+
     def split(self, hidden: torch.Tensor) -> Sequence[torch.Tensor]:
         return torch.split(hidden[: sum(self.lengths)], self.lengths)
 

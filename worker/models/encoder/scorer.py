@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pctl.shared.errors import StepError
 from pctl.shared.params.common import Precision
 from pctl.shared.params.scoring import ScoreReport, VoteSettings
+from pctl.shared.spans.decoding import word_spans
 from pctl.worker.model_cache import ModelCache
 from pctl.worker.models.encoder import int8
 from pctl.worker.models.encoder.member import EncoderMember
@@ -51,7 +52,8 @@ class Encoders:
         distinct: dict[tuple[str, ...], int] = {}
         readings = (tuple(backbone.prepare(text) for backbone in self._backbones) for text in texts)
         places = np.array([distinct.setdefault(reading, len(distinct)) for reading in readings], np.int64)
-        score = partial(self._score, list(distinct), vote.labels, progress)
+        evidence: dict[int, NDArray[np.float32]] | None = {} if vote.spans else None
+        score = partial(self._score, list(distinct), vote.labels, progress, evidence)
         if self._precision == "auto":
             costs = np.array([len(reading[0]) + _FRAME_CHARACTERS for reading in distinct], np.int64)
             outcome = score_within_tolerance(score, Texts(np.bincount(places), costs), self._fast(len(distinct)), vote)
@@ -67,7 +69,8 @@ class Encoders:
             rows_in_fp32=0 if outcome.precision == "fp32" else outcome.exact_rows,
             mean_error=round(outcome.mean_error, 6),
         )
-        return Scored(list(outcome.by_member[:, places]), report)
+        spans = None if evidence is None else word_spans([evidence[row] for row in range(len(distinct))]).take(places)
+        return Scored(list(outcome.by_member[:, places]), report, spans)
 
     def _preparing(self) -> float:
         return sum(backbone.seconds_preparing for backbone in self._backbones)
@@ -85,9 +88,12 @@ class Encoders:
         readings: list[tuple[str, ...]],
         labels: Sequence[str],
         progress: Progress,
+        evidence: dict[int, NDArray[np.float32]] | None,
         rows: NDArray[np.int64],
         precision: ComputePrecision,
     ) -> MemberProbabilities:
+        """Any `evidence` gets the sum of the members', for each of the rows."""
+
         def tell(number: int, share: float) -> None:
             if 2 * len(rows) > len(readings):  # The checks before and after the main pass are short.
                 progress(int(len(readings) * (number + share) / len(self._backbones)), len(readings))
@@ -95,8 +101,18 @@ class Encoders:
                 progress(phase="re-scoring in fp32" if precision == "fp32" else f"checking {precision}")
 
         by_member = np.empty((len(self._members), len(rows), len(labels)), np.float32)
+        of_members = []
         for number, backbone in enumerate(self._backbones if len(rows) else ()):
-            found = backbone.score([readings[row][number] for row in rows], precision, partial(tell, number), progress)
-            for member, scores in zip(backbone.members, found, strict=True):
-                by_member[self._members.index(member)] = scores[:, list(map(member.card.labels.index, labels))]
+            texts = [readings[row][number] for row in rows]
+            outputs = backbone.score(
+                texts, precision, partial(tell, number), progress, with_evidence=evidence is not None
+            )
+            for member, output in zip(backbone.members, outputs, strict=True):
+                columns = list(map(member.card.labels.index, labels))
+                by_member[self._members.index(member)] = output.probabilities[:, columns]
+                of_members.append([each[:, columns] for each in output.evidence])
+        if evidence is not None:
+            evidence |= zip(
+                rows.tolist(), (np.sum(each, axis=0) for each in zip(*of_members, strict=True)), strict=True
+            )
         return by_member

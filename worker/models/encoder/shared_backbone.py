@@ -5,8 +5,9 @@ What they share is computed once. The members of a recipe with `frozen_share` sh
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from pctl.shared.steps import SCORE
 from pctl.worker.model_cache import ModelCache
 from pctl.worker.models.batches import Batches
 from pctl.worker.models.encoder import int8
+from pctl.worker.models.encoder.evidence import classify_with_evidence, plain_evidence, word_evidence
 from pctl.worker.models.encoder.forward import classify, classify_from, classify_plainly
 from pctl.worker.models.encoder.inference import tune_for_scoring
 from pctl.worker.models.encoder.member import EncoderMember
@@ -36,6 +38,13 @@ _CALIBRATION = Path(__file__).with_name("calibration.txt")
 
 _LAY_OUT_FROM = 20_000
 """Tokens. In fp32, laid-out weights save a fifth of the time, and take as much memory again."""
+
+
+class MemberOutput(NamedTuple):
+    probabilities: NDArray[np.float32]
+    """Texts by labels."""
+    evidence: list[NDArray[np.float32]]
+    """Words by labels for each text, if that was asked for."""
 
 
 class SharedBackbone:
@@ -67,22 +76,57 @@ class SharedBackbone:
         return self.members[0].card.preparation.prepare(text)
 
     def score(
-        self, texts: Sequence[str], precision: ComputePrecision, done: Callable[[float], None], progress: Progress
-    ) -> list[NDArray[np.float32]]:
-        """Each member's probabilities of its card's labels, for prepared texts. `done` is told the share done."""
+        self,
+        texts: Sequence[str],
+        precision: ComputePrecision,
+        done: Callable[[float], None],
+        progress: Progress,
+        *,
+        with_evidence: bool = False,
+    ) -> list[MemberOutput]:
+        """For each member, by its card's labels. The texts are prepared, and `done` is told the share done."""
         if precision == "int8" and not int8.can_convert(self.members[0].model):
             precision = _hardware(precision).precision
         progress(phase="tokenising")
-        by_text = list(self.members[0].tokens.windows(texts))
+        tokens = self.members[0].tokens
+        by_word = list(tokens.word_windows(texts)) if with_evidence else []
+        by_text = [[row for row, _ in windows] for windows in by_word] or list(tokens.windows(texts))
         rows = [row for windows in by_text for row in windows]
         progress(phase=f"converting the model to {precision}")
         models = self._models(precision, sum(map(len, rows)))
-        logits = self._batches.run(lambda batch: self._logits(models, precision, batch).unbind(), rows, done)
-        highest = np.maximum.reduceat(
-            torch.stack(logits).sigmoid().cpu().numpy(), np.cumsum([0, *map(len, by_text[:-1])])
-        )
-        sizes = np.cumsum([len(member.columns) for member in self.members[:-1]], dtype=int)
-        return [part[:, member.columns] for part, member in zip(np.split(highest, sizes, 1), self.members, strict=True)]
+        if with_evidence:
+            outputs = self._batches.run(partial(self._logits_and_evidence, models, precision), rows, done)
+            logits = [output[0] for output in outputs]
+            evidence = _by_word(texts, by_word, torch.cat([output[1:] for output in outputs]).cpu().numpy())
+        else:
+            logits = self._batches.run(lambda batch: self._logits(models, precision, batch).unbind(), rows, done)
+            evidence = []
+        first_windows = np.cumsum([0, *map(len, by_text[:-1])])
+        highest = np.maximum.reduceat(torch.stack(logits).sigmoid().cpu().numpy(), first_windows)
+        starts = np.cumsum([0, *(len(member.columns) for member in self.members[:-1])])
+        columns = [start + member.columns for start, member in zip(starts, self.members, strict=True)]
+        return [MemberOutput(highest[:, own], [each[:, own] for each in evidence]) for own in columns]
+
+    @torch.inference_mode()
+    def _logits_and_evidence(
+        self, models: nn.ModuleList, precision: ComputePrecision, rows: Sequence[Row]
+    ) -> list[torch.Tensor]:
+        """For each row, its line of `_logits`, and below that a line of evidence for each token."""
+        lengths = [len(row) for row in rows]
+        with _hardware(precision).autocast():
+            if can_pack(models[0]):
+                batch = Batch(rows, self._device)
+                shared = batch.lower(models[0], self._depth)
+                heads = (member.span_head and member.span_head.to(self._device) for member in self.members)
+                found = [
+                    classify_with_evidence(*each, batch, self._depth, shared)
+                    for each in zip(models, heads, strict=True)
+                ]
+            else:
+                found = [(classify(models[0], rows), plain_evidence(models[0], rows))]
+        logits = torch.cat([each for each, _ in found], 1)
+        evidence = torch.cat([each[: sum(lengths)] for _, each in found], 1).split(lengths)
+        return [torch.cat([line[None], lines]) for line, lines in zip(logits, evidence, strict=True)]
 
     @torch.inference_mode()
     def _logits(self, models: nn.ModuleList, precision: ComputePrecision, rows: Sequence[Row]) -> torch.Tensor:
@@ -107,7 +151,7 @@ class SharedBackbone:
         return models
 
     def check(self, models: nn.ModuleList) -> None:
-        """That the packed rows give what transformers does. The faster arithmetics are then held to those."""
+        """That the packed rows give what transformers does. The lower precisions are then held to those."""
         rows = self._calibration_rows()[:8]
         with torch.inference_mode():
             plain = torch.cat([classify_plainly(model, rows) for model in models], 1)
@@ -152,6 +196,14 @@ class SharedBackbone:
             digest(canonical(key)), lambda draft: save_file(convert(), draft / "int8.safetensors")
         )
         return load_file(folder / "int8.safetensors")
+
+
+def _by_word(
+    texts: Sequence[str], by_word: Sequence[Sequence[tuple[Row, Row]]], tokens: NDArray[np.float32]
+) -> list[NDArray[np.float32]]:
+    ends = np.cumsum([sum(len(row) for row, _ in windows) for windows in by_word])
+    parts = zip(texts, by_word, np.split(tokens, ends[:-1]), strict=True)
+    return [word_evidence(text, [numbers for _, numbers in windows], own) for text, windows, own in parts]
 
 
 def _hardware(precision: ComputePrecision) -> Hardware:

@@ -51,7 +51,7 @@ def wide(request, tmp_path_factory):
 
 
 def test_auto_takes_int8_and_gives_the_labels_of_plain_transformers(wide):
-    by_member, report = score(wide, MANY)
+    by_member, report, _ = score(wide, MANY)
     found, expected = np.mean(by_member, 0), np.mean([plain_scores(member, MANY) for member in wide], 0)
     assert report.precision == "int8"
     assert 1e-5 < np.abs(found - expected).mean() < 0.003
@@ -81,7 +81,7 @@ def test_a_broken_private_operator_is_left_unused_with_a_line_in_the_log(wide, m
         return real(*arguments) + 1
 
     monkeypatch.setattr(getattr(torch.ops, library), name, broken)
-    by_member, report = score(wide, MANY)
+    by_member, report, _ = score(wide, MANY)
     assert report.precision != "int8"
     assert np.abs(by_member[0] - plain_scores(wide[0], MANY)).mean() < 0.003
     assert "oneDNN" in caplog.text
@@ -104,7 +104,7 @@ torch.cpu.get_capabilities = lambda: {{"avx2": True}}
 from pctl.worker.models.encoder.shared_backbone import SharedBackbone
 from pctl.worker.models.encoder.member import EncoderMember
 family = SharedBackbone(EncoderMember.open(pathlib.Path({str(wide[0])!r})), None)
-rough, exact = (family.score({TEXTS!r}, each, float)[0] for each in ("int8", "fp32"))
+rough, exact = (family.score({TEXTS!r}, each, float)[0].probabilities for each in ("int8", "fp32"))
 print(numpy.abs(rough - exact).mean())
 """
     older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
@@ -132,7 +132,7 @@ def test_members_that_prepare_texts_differently_each_read_their_own(tmp_path):
     lower, _ = fit(finetune, tiny_encoder(tmp_path / "base"), **BRIEF)
     cased = shutil.copytree(lower, tmp_path / "cased")
     MemberCard(kind="encoder", labels=LABELS).write(cased)
-    by_member, _ = score([lower, cased], ["so AWFUL", "so awful"])
+    by_member, _, _ = score([lower, cased], ["so AWFUL", "so awful"])
     np.testing.assert_allclose(by_member[0], plain_scores(lower, ["so awful"] * 2), atol=1e-5)
     np.testing.assert_allclose(by_member[1], plain_scores(lower, ["so AWFUL", "so awful"]), atol=1e-5)
 
@@ -235,7 +235,7 @@ def test_an_encoder_without_a_stack_of_layers_is_trained_whole(tmp_path):
 
 def test_a_member_that_cannot_be_converted_leaves_int8_to_the_others(wide, tmp_path):
     other, _ = fit(finetune, tiny_encoder(tmp_path / "base", "distilbert"), **BRIEF)
-    by_member, report = score([wide[0], other], MANY)
+    by_member, report, _ = score([wide[0], other], MANY)
     assert report.precision == "int8"
     assert np.abs(by_member[1][:30] - plain_scores(other, MANY[:30])).mean() < 0.003
 
