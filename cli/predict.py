@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import click
 from rich.text import Text
@@ -19,12 +20,15 @@ from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.params.common import Precision, Reads
 from pctl.shared.plain_text import plain
 from pctl.shared.settings import QUIET_LIBRARIES
+lazy from pctl.cli.piped import PipedRow, piped_rows
 lazy from pctl.shared.spans.marking import stretches
+lazy from pctl.shared.tables.columns import Columns
 lazy from pctl.worker.predictor import Prediction, Predictor  # The model libraries read QUIET_LIBRARIES as they load.
 
 _WHY_NOT = {
     "ok": "No label applies.",
     "empty": "The text is empty.",
+    "damaged": "Not scored: the row is damaged.",
     "not_english": "Not scored: this is not English. `pctl submit score --translate` has an LLM translate it first.",
     "llm_failed": "Not scored: the LLM gave no usable reply.",
 }
@@ -33,6 +37,7 @@ _WHY_NOT = {
 @click.command(epilog=example('pctl predict --model memes "Only a fool would trust them"'))
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @click.option("--model", "reference", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
+@shared.text_column_option
 @shared.threshold_option
 @shared.back_off_option
 @shared.spans_option
@@ -44,6 +49,7 @@ def predict(
     context: Context,
     texts: Sequence[str],
     reference: str,
+    text_column: str | None,
     threshold: float | None,
     back_off: bool | None,
     spans: bool,
@@ -51,7 +57,7 @@ def predict(
     precision: Precision,
     as_json: bool,
 ) -> None:
-    """Label a few texts here and now, with no job. Without TEXT, each line of standard input is one."""
+    """Label a few texts here and now, with no job. Without TEXT, standard input has a text a line, or a table."""
     if len(texts) == 1 and "." in texts[0] and os.path.isfile(texts[0]):  # noqa: PTH113  Path's fails on a long text.
         raise InputError(
             f"{texts[0]} is a file. Score its rows with `pctl submit score`, or pipe in the name as a text."
@@ -59,16 +65,18 @@ def predict(
     model = models.find(context.store, reference)
     if not texts and sys.stdin.isatty():
         raise InputError("Give a text to label, or pipe in some lines.")
-    texts = texts or [each.decode("utf-8-sig", "replace") for each in sys.stdin.buffer.read().splitlines()]
+    rows = [PipedRow(str(number), text) for number, text in enumerate(texts, 1)]
+    rows = rows or piped_rows(sys.stdin.buffer.read(), Columns(text=text_column))
     os.environ.update(QUIET_LIBRARIES | dict(os.environ))
     machine.keep_freed_memory()
     predictions = Predictor(context.store, context.settings, model, precision).predict(
-        texts, threshold=threshold, back_off=back_off, reads=reads, spans=spans
+        [row.text for row in rows], threshold=threshold, back_off=back_off, reads=reads, spans=spans
     )
-    for number, (text, prediction) in enumerate(zip(texts, predictions, strict=True), 1):
+    for number, ((identifier, text, is_damaged), found) in enumerate(zip(rows, predictions, strict=True), 1):
+        prediction = replace(found, status="damaged") if is_damaged else found
         if as_json:
             fields = {name: value for name, value in vars(prediction).items() if value is not None}
-            print_json({"id": str(number)} | fields | ({"text": text} if spans else {}))
+            print_json({"id": identifier} | fields | ({"text": text} if spans else {}))
         else:
             console().print(*[""] * (number > 1), *_lines(text, prediction, model.labels), sep="\n", soft_wrap=True)
 

@@ -18,6 +18,7 @@ from pctl.shared.tables.columns import Header
 from pctl.shared.tables.formats.files import File
 from pctl.shared.tables.formats.source import Row, Source
 
+PLAIN_TEXT = "plain text"
 NOT_UTF8 = "it is not UTF-8 text (name the file's encoding with --encoding, or save it as UTF-8)"
 
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
@@ -111,4 +112,4 @@ def open_plain(text: TextFile) -> Source:
             if not line.isspace():
                 yield number, [line.rstrip("\r\n")] * len(names), NOT_UTF8 if has_bad_bytes(line) else None
 
-    return Source(Header(text.file, ["text"]), "plain text", "line", rows, encoding=text.encoding)
+    return Source(Header(text.file, ["text"]), PLAIN_TEXT, "line", rows, encoding=text.encoding)
