@@ -23,7 +23,7 @@ from typing import NamedTuple
 from tests.benchmarks.harness import contend, fresh, print_table
 
 TIME, SECONDS = "2024-03-01T11:00:00.000Z", 1709290800
-LARGE = ("Telegram", "Facebook")
+LARGE = ("Telegram", "4chan")  # One is indented, and the other is a single line.
 
 
 class Format(NamedTuple):

@@ -42,7 +42,7 @@ class Export:
     posts: Callable[[Json], Iterable[Json]] = lambda item: (item,)
     """The posts in an item: none for a join notice, several for a comment with replies."""
     cells: tuple[str, ...] = ()
-    """For an export whose records are flat, as in a CSV file, all that `columns` reads of one. The rest is skipped."""
+    """For an export whose records are flat, as in a CSV file, all that `recognises` and `columns` read of one."""
     download: Download | None = None
     about_file: Callable[[File], Json | None] = lambda _file: {}
     """The `PARENT` of the items that no object lists, or None if the file is not this export after all."""

@@ -36,8 +36,7 @@ class Top(NamedTuple):
 
 def recognise(table: Source | JsonFile) -> Export | None:
     if isinstance(table, Source):
-        header = dict.fromkeys(table.header.names, "")
-        return next((export for export in EXPORTS if export.cells and _matches(export, header)), None)
+        return next((each for each in EXPORTS if each.cells and _matches(each, _cell_columns(table, each))), None)
     for record in _sample(table):
         for export in EXPORTS:
             if _matches(export, record) and export.about_file(table.text.file) is not None:
@@ -150,17 +149,19 @@ def _json_export(file: JsonFile, export: Export) -> Source:
     return _with_columns(Source(header, file.format, file.unit, lambda _: iter(())), export, posts, file.text.encoding)
 
 
+def _cell_columns(source: Source, export: Export) -> dict[str, str]:
+    """The file's own spelling of each of the export's cells that it has."""
+    return {cell: found[0] for cell in (*export.cells, "text") if (found := source.header.matching(cell))}
+
+
 def _flat_export(source: Source, export: Export) -> Source:
     def posts(names: Sequence[str]) -> Iterator[Record]:
-        cells = [name for name in export.cells if name in source.header.names]
-        cells += (name for name in names if name not in export.columns and name not in cells)
-        for number, values, problem in source.rows(cells):
+        cells = _cell_columns(source, export) | {name: name for name in names if name not in export.columns}
+        for number, values, problem in source.rows(list(cells.values())):
             post = dict(zip(cells, values, strict=True))
-            yield (
-                number,
-                {name: cell for name, cell in post.items() if cell is not ABSENT} if problem else post,
-                problem,
-            )
+            if problem:
+                post = {name: value for name, value in post.items() if value is not ABSENT}
+            yield number, post, problem
 
     return _with_columns(source, export, posts, source.encoding)
 

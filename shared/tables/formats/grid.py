@@ -34,6 +34,8 @@ def find_header(rows: Sequence[Sequence[str]], columns: Columns) -> HeaderRow:
         filled_above, filled = filled, sum(map(bool, names))
         if names and names[0].startswith("#") and not roles:
             filled = 1
+        elif names and names[0].startswith(("sep=", "```")) and filled == 1:  # Excel's hint, or a code fence.
+            filled = 0
         # "text" or "post" below a row as wide is a value, and taking its row for the header would drop those above.
         is_set_apart = (len(roles) > 1 and filled_above <= 1) or (roles and widest_above == 1 and not filled_above)
         if filled > widest_above or is_set_apart or (at == 1 and len(roles) == filled > 1):

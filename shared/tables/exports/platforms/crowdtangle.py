@@ -25,7 +25,7 @@ def _export(platform: str, mark: str, caption: str, image: Callable[[Json], obje
         name=f"CrowdTangle export of {platform}",
         recognises=lambda row: {"User Name", "URL", mark, caption} <= row.keys() and "text" not in row,
         cells=(
-            *("id", "URL", caption, "Image Text", "User Name", "Post Created", "Created"),
+            *("id", "URL", mark, caption, "Image Text", "User Name", "Post Created", "Created"),
             *("Page Name", "Group Name", "Account", "Type", "Link", "Photo"),
         ),
         columns={

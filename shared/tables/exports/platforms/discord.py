@@ -41,7 +41,7 @@ JSON = Export(
 CSV = Export(
     name="Discord export",
     recognises=lambda row: {"AuthorID", "Author", "Date", "Content", "Attachments"} <= row.keys() and "text" not in row,
-    cells=("Author", "Date", "Content", "Attachments"),
+    cells=("AuthorID", "Author", "Date", "Content", "Attachments"),
     columns={
         "text": "Content",
         "author": "Author",

@@ -16,7 +16,7 @@ def _is_outbox(record: Json) -> bool:
 
 def _created(activity: Json) -> Iterable[Json]:
     """A boost has only the address of someone else's post."""
-    return (dict(activity["object"]),) if activity["type"] == "Create" else ()
+    return (dict(activity["object"]),) if (activity.get("type") or "Create") == "Create" else ()
 
 
 def _saved_picture(post: Json) -> str | None:

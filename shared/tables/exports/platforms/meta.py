@@ -1,5 +1,6 @@
 """What Facebook and Instagram give when a person downloads their information."""
 
+import re
 from typing import Any
 
 from pctl.shared.tables.exports.export import PARENT, Download, Export
@@ -7,17 +8,18 @@ from pctl.shared.tables.exports.fields import first_object, first_picture, from_
 from pctl.shared.tables.formats.json_rows import Json
 
 _POST_KEYS = {"post", "update_timestamp", "backdated_timestamp"}
+_CHARACTER = re.compile("[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{1,3}")
 _OTHERS = r".*\.(json|txt|html)"
 _MESSAGES = r"(.*/)?messages/.*"
 
 
 def _mended(value: Any) -> str:
-    """Each UTF-8 byte is written as a character of its own, unless someone has mended the file already."""
+    """Each UTF-8 byte is written as a character of its own, though a text may be cut short or partly mended."""
     text = string(value)
     try:
         return text.encode("latin-1").decode()
     except UnicodeError:
-        return text
+        return _CHARACTER.sub(lambda found: found[0].encode("latin-1").decode(errors="replace"), text)
 
 
 def _attached(post: Json) -> list[Json]:

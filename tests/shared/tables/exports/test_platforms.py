@@ -134,7 +134,14 @@ def test_crowdtangle(read):
     assert read("a.csv", content, keep=("time", "image", "Followers at Posting", "URL")) == [
         ("u", "So true\nTEA", "ok", "2024-03-01T07:00:00-05:00", "https://example.org/p", "9", "u")
     ]
+    assert texts(read("a.csv", content.upper())) == ["SO TRUE\nTEA"]
     assert read("a.csv", content, text="Image Text", id="User Name") == [("tea", "TEA", "ok")]
+
+
+def test_facebook_texts_are_mended_even_in_part(read):
+    garbled = "café 🙂".encode().decode("latin-1")
+    posts = [{"timestamp": 1, "data": [{"post": text}]} for text in (garbled, garbled[:-1], f"€ {garbled}", "café")]
+    assert texts(read("a.json", posts)) == ["café 🙂", "café \ufffd", "€ café 🙂", "café"]
 
 
 def test_4chan_and_4cat(read):

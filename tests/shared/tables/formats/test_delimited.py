@@ -47,6 +47,11 @@ def test_the_nameless_index_of_pandas_is_a_column(read, separator):
     assert texts(read("a.csv", ",text\n0,one\n1,two\n".replace(",", separator))) == ["one", "two"]
 
 
+@pytest.mark.parametrize("above", ["sep=,", "```csv"])
+def test_a_hint_may_stand_above_a_single_column(read, above):
+    assert texts(read("a.csv", f"{above}\ntext\nWell, well\n")) == ["Well, well"]
+
+
 def test_an_open_quote_in_a_tsv_swallows_no_row(read):
     content = 'id\ttext\n1\t"Wake up\n2\tplain\n3\ta nail of 5"\n4\t"two\nlines"\n'
     assert texts(read("a.tsv", content)) == ['"Wake up', "plain", 'a nail of 5"', "two\nlines"]
