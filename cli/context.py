@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +13,8 @@ from pctl.shared.settings import Settings
 from pctl.shared.store import Store, open_store
 lazy from pctl.scheduler import jobs
 lazy from pctl.scheduler.registry import models
+lazy from pctl.shared.tables.columns import Columns
+lazy from pctl.worker.ocr.models import find_models
 
 
 class Context:
@@ -51,6 +54,12 @@ def _known_encoding(_context: click.Context, _parameter: click.Parameter, name: 
         return name and io.TextIOWrapper(io.BytesIO(), name).encoding
     except LookupError, ValueError:
         raise click.BadParameter(f"{name!r} is not an encoding. Give one such as utf-8, cp1252 or cp1251.") from None
+
+
+def _holds_ocr_models(_context: click.Context, _parameter: click.Parameter, folder: Path | None) -> Path | None:
+    if folder:
+        find_models(folder)
+    return folder
 
 
 def example(*lines: str) -> str:
@@ -108,3 +117,31 @@ back_off_option = click.option(
 )
 spans_option = click.option("--spans", is_flag=True, help="Mark the words behind each label.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+ocr_models_option = click.option(
+    "--ocr-models",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    callback=_holds_ocr_models,
+    help="PaddleOCR models in ONNX format, to read pictures in other scripts.",
+)
+
+
+def picture_options(command: Callable[..., None]) -> Callable[..., None]:
+    column = click.option("--image-column", metavar="NAME", help="Read each row's picture, whose path is here.")
+    flag = click.option("--pictures", is_flag=True, help="Read an export's pictures, or those under a usual name.")
+    return column(flag(ocr_models_option(command)))
+
+
+def pop_columns(options: dict[str, Any]) -> Columns:
+    """Take what says how to read a dump out of a command's options."""
+    image = options.pop("image_column", None)
+    return Columns(
+        text=options.pop("text_column"),
+        id=options.pop("id_column"),
+        labels=options.pop("labels_column", None),
+        keep=options.pop("keep", ()),
+        encoding=options.pop("encoding"),
+        image=image,
+        pictures=options.pop("pictures", False) or image is not None,
+        ocr_models=options.pop("ocr_models", None),
+    )

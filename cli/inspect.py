@@ -12,12 +12,17 @@ import click
 from pctl.cli import context as shared
 from pctl.cli.context import example
 from pctl.cli.terminal import console, print_json, say, table
+from pctl.shared.pictures import joined_row
 from pctl.shared.plain_text import plain
+from pctl.shared.spec import digest
 from pctl.shared.store.user_files import local_copy
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import chosen_columns, file_rows, no_posts
 from pctl.shared.tables.formats.source import Source
-from pctl.shared.tables.sources import contents_of, no_tables
+from pctl.shared.tables.pictures import PICTURE_COLUMN, has_pictures, image_column, with_pictures
+from pctl.shared.tables.schemas import OCR_TEXT, UNREADABLE
+from pctl.shared.tables.sources import no_tables, tables_or_pictures
+lazy from pctl.worker.ocr.reader import Reader
 
 _FILES_SHOWN = 10
 _TEXT_SHOWN = 200
@@ -30,30 +35,23 @@ _EXPORT_COLUMNS = ("author", "time")
 @shared.id_column_option
 @shared.encoding_option
 @shared.keep_option
+@shared.picture_options
 @click.option("--rows", type=click.IntRange(1), default=10, show_default=True, help="How many rows to show.")
 @shared.json_option
-def inspect(
-    dumps: Sequence[str],
-    text_column: str | None,
-    id_column: str | None,
-    encoding: str | None,
-    keep: tuple[str, ...],
-    rows: int,
-    as_json: bool,
-) -> None:
+def inspect(dumps: Sequence[str], rows: int, as_json: bool, **options: Any) -> None:
     """Show how a dump will be read: its files, their columns and the first rows. Nothing is queued."""
-    columns = Columns(text=text_column, id=id_column, keep=keep, encoding=encoding)
+    columns = shared.pop_columns(options)
     with tempfile.TemporaryDirectory(prefix="pctl-") as scratch:
         sources: list[Source] = []
         passed_over: list[str] = []
         for dump in dumps:
-            contents = contents_of(path := local_copy(dump, Path(scratch)), columns)
+            contents = tables_or_pictures(path := local_copy(dump, Path(scratch)), columns)
             if not contents.sources:
                 raise no_tables(path)
             sources += contents.sources
             passed_over += (file.name for file in contents.others)
         files = [_about(source, columns) for source in sources]
-        first_rows = _first_rows(sources, columns, rows)
+        first_rows = (_first_pictures if has_pictures(sources, columns) else _first_rows)(sources, columns, rows)
     if as_json:
         print_json({"files": files, "passed_over": passed_over, "rows": first_rows})
     else:
@@ -61,13 +59,14 @@ def inspect(
 
 
 def _about(source: Source, columns: Columns) -> dict[str, Any]:
-    id_column, (text_column, *_) = chosen_columns(source, columns)
+    id_column, (text_column, *_) = chosen_columns(with_pictures(source, columns, digest), columns)
     return {
         "file": source.file.name,
         "format": source.format,
         "export": source.export,
         "encoding": source.encoding,
-        "text_column": text_column,
+        "text_column": text_column if text_column in source.header.names else None,
+        "image_column": image_column(source, columns),
         "id_column": id_column,
         "columns": list(source.header.names),
     }
@@ -80,7 +79,7 @@ def _first_rows(sources: Sequence[Source], columns: Columns, count: int) -> list
         if len(rows) == count:
             break
         usual = [name for name in _EXPORT_COLUMNS if source.export and name in source.header.names]
-        keep = tuple(dict.fromkeys(columns.keep or usual))
+        keep = (*dict.fromkeys(columns.keep or usual), *[PICTURE_COLUMN] * (PICTURE_COLUMN in source.header.names))
         cells = file_rows(source, replace(columns, keep=keep), len(rows))
         for id_, text, status, *kept in islice(cells, count - len(rows)):
             rows.append({"id": id_, "text": text, "status": status, "kept": dict(zip(keep, kept, strict=True))})
@@ -89,12 +88,29 @@ def _first_rows(sources: Sequence[Source], columns: Columns, count: int) -> list
     return rows
 
 
+def _first_pictures(sources: Sequence[Source], columns: Columns, count: int) -> list[dict[str, Any]]:
+    """The first rows, with their pictures read in this process."""
+    reader = Reader(columns.ocr_models)
+    read: dict[str | None, str | None] = {None: "", UNREADABLE: None}
+
+    def take(content: bytes) -> str:
+        [reading] = reader.read_all([content])
+        read[picture := digest(content)] = reading.ocr_text
+        return picture
+
+    rows = _first_rows([with_pictures(source, columns, take) for source in sources], columns, count)
+    for row in rows:
+        row[OCR_TEXT] = read[row["kept"].pop(PICTURE_COLUMN)]
+        row["text"], row["status"] = joined_row(row["text"], row["status"], row[OCR_TEXT])
+    return rows
+
+
 def _show(files: list[dict[str, Any]], passed_over: list[str], rows: list[dict[str, Any]]) -> None:
     lines = [
         (
             about["file"],
             ", ".join(filter(None, (about["export"], about["format"], about["encoding"]))),
-            about["text_column"],
+            " + ".join(filter(None, (about["text_column"], about["image_column"]))),
             about["id_column"] or "(position)",
         )
         for about in files[:_FILES_SHOWN]

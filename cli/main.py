@@ -36,7 +36,7 @@ class _Commands(click.Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in ("train", "score", "augment", "vote", "distill") and not ctx.resilient_parsing:
+        if cmd_name in ("train", "score", "ocr", "augment", "vote", "distill") and not ctx.resilient_parsing:
             ctx.fail(f"That is `pctl submit {cmd_name}`.")
         return getattr(import_module(f"pctl.cli.{_MODULES[cmd_name]}"), cmd_name) if cmd_name in _MODULES else None
 

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import click
 from rich.text import Text
@@ -28,7 +29,7 @@ lazy from pctl.worker.predictor import Prediction, Predictor  # The model librar
 _WHY_NOT = {
     "ok": "No label applies.",
     "empty": "The text is empty.",
-    "damaged": "Not scored: the row is damaged.",
+    "damaged": "Not scored: the row or the picture is damaged.",
     "not_english": "Not scored: this is not English. `pctl submit score --translate` has an LLM translate it first.",
     "llm_failed": "Not scored: the LLM gave no usable reply.",
 }
@@ -38,6 +39,14 @@ _WHY_NOT = {
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @click.option("--model", "reference", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
 @shared.text_column_option
+@click.option(
+    "--image",
+    "images",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A picture to read and label. May be repeated.",
+)
+@shared.ocr_models_option
 @shared.threshold_option
 @shared.back_off_option
 @shared.spans_option
@@ -50,6 +59,8 @@ def predict(
     texts: Sequence[str],
     reference: str,
     text_column: str | None,
+    images: Sequence[Path],
+    ocr_models: Path | None,
     threshold: float | None,
     back_off: bool | None,
     spans: bool,
@@ -57,28 +68,34 @@ def predict(
     precision: Precision,
     as_json: bool,
 ) -> None:
-    """Label a few texts here and now, with no job. Without TEXT, standard input has a text a line, or a table."""
+    """Label texts or pictures here and now, with no job. Without any, standard input has a text a line, or a table."""
     if len(texts) == 1 and "." in texts[0] and os.path.isfile(texts[0]):  # noqa: PTH113  Path's fails on a long text.
         raise InputError(
-            f"{texts[0]} is a file. Score its rows with `pctl submit score`, or pipe in the name as a text."
+            f"{texts[0]} is a file. Score its rows with `pctl submit score`, give a picture with --image, "
+            "or pipe in the name as a text."
         )
     model = models.find(context.store, reference)
-    if not texts and sys.stdin.isatty():
+    if not (texts or images) and sys.stdin.isatty():
         raise InputError("Give a text to label, or pipe in some lines.")
     rows = [PipedRow(str(number), text) for number, text in enumerate(texts, 1)]
-    rows = rows or piped_rows(sys.stdin.buffer.read(), Columns(text=text_column))
+    rows = rows if texts or images else piped_rows(sys.stdin.buffer.read(), Columns(text=text_column))
     os.environ.update(QUIET_LIBRARIES | dict(os.environ))
     machine.keep_freed_memory()
-    predictions = Predictor(context.store, context.settings, model, precision).predict(
-        [row.text for row in rows], threshold=threshold, back_off=back_off, reads=reads, spans=spans
+    predictions = Predictor(context.store, context.settings, model, precision, ocr_models).predict(
+        [*(row.text for row in rows), *images], threshold=threshold, back_off=back_off, reads=reads, spans=spans
     )
+    text_count = len(rows)
+    for image, found in zip(images, predictions[text_count:], strict=True):
+        rows.append(PipedRow(click.format_filename(image), found.ocr_text or ""))
     for number, ((identifier, text, is_damaged), found) in enumerate(zip(rows, predictions, strict=True), 1):
-        prediction = replace(found, status="damaged") if is_damaged else found
+        prediction, is_picture = replace(found, status="damaged") if is_damaged else found, number > text_count
         if as_json:
             fields = {name: value for name, value in vars(prediction).items() if value is not None}
+            fields |= {"ocr_text": prediction.ocr_text} if is_picture else {}
             print_json({"id": identifier} | fields | ({"text": text} if spans else {}))
         else:
-            console().print(*[""] * (number > 1), *_lines(text, prediction, model.labels), sep="\n", soft_wrap=True)
+            above = [""] * (number > 1) + [line(f"{identifier}:", "dim")] * is_picture
+            console().print(*above, *_lines(text, prediction, model.labels), sep="\n", soft_wrap=True)
 
 
 def _lines(text: str, prediction: Prediction, labels: LabelSet) -> Iterator[Text]:

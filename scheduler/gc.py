@@ -13,7 +13,7 @@ from pctl.shared.store import Store
 
 _DAY = 86_400
 # Results go before the files that they name, so that a gc that dies halfway leaves nothing that looks whole.
-_BY_OWNER = ("results", "attempts", "kept", "files")
+_BY_OWNER = ("results", "attempts", "kept", "packs", "files")
 _PASSING = ("beats", "workers", "locks", "probes")
 
 
@@ -68,8 +68,8 @@ def _owners_in_job(job: Job) -> Iterator[str]:
     for task in job.tasks:
         yield task.key
         yield from (source.owner for source in task.inputs.values() if isinstance(source, Stored))
-    for shard in job.predictions.shards if job.predictions else ():
-        yield from (stored.owner for stored in (shard.rows, shard.kept) if stored)
+    for shard in job.predictions.shards if job.predictions else job.texts:
+        yield from (stored.owner for stored in (shard.rows, shard.kept) if isinstance(stored, Stored))
     yield from _owners(job.model) if job.model else ()
 
 

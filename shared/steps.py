@@ -9,6 +9,7 @@ from pctl.shared.params.common import NoParams, Report, RowsReport
 from pctl.shared.params.distill import CompareReport
 from pctl.shared.params.encoder import FinetuneParams, PretrainParams
 from pctl.shared.params.evaluation import EvaluateParams, EvaluationReport, JoinFoldsParams, TuneParams, TuneReport
+from pctl.shared.params.pictures import JoinReadingsReport
 from pctl.shared.params.scoring import LabelParams, ScoreParams, ScoreReport, VoteParams, VoteReport
 from pctl.shared.params.t5 import LoraParams, PromptTuneParams
 from pctl.shared.params.training import TrainingReport
@@ -38,6 +39,8 @@ DISTILL = Step("distill", 1, "gpu", FinetuneParams, TrainingReport)
 LORA = Step("lora", 1, "gpu", LoraParams, TrainingReport)
 PROMPT_TUNE = Step("prompt_tune", 1, "gpu", PromptTuneParams, TrainingReport)
 TRANSLATE = Step("translate", 2, "llm", TranslateParams, LlmReport)
+OCR = Step("ocr", 1, "cpu", NoParams, Report)
+JOIN_READINGS = Step("join_readings", 1, "cpu", NoParams, JoinReadingsReport)
 SCORE = Step("score", 2, "gpu", ScoreParams, ScoreReport)
 ZERO_SHOT = Step("zero_shot", 2, "llm", NoParams, LlmReport)
 VOTE = Step("vote", 1, "cpu", VoteParams, VoteReport)

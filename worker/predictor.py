@@ -1,15 +1,20 @@
-"""Scoring texts in this process, with no job: `pctl predict` and `pctl.load`."""
+"""Scoring texts and pictures in this process, with no job: `pctl predict` and `pctl.load`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from PIL.Image import Image
 
 from pctl.scheduler.plans.members import MemberGroup, member_groups
+from pctl.shared import machine
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.thresholds import reported
 from pctl.shared.params.common import Precision, Reads
@@ -19,12 +24,14 @@ from pctl.shared.settings import Settings
 from pctl.shared.spans.marking import mark
 from pctl.shared.stats.voting import screened, soft_vote
 from pctl.shared.store import Store
+from pctl.shared.tables import limits
 from pctl.shared.tables.cells import clean_text
-from pctl.shared.tables.schemas import EMPTY, LLM_FAILED, OK
-from pctl.worker.given_texts import texts_in
+from pctl.shared.tables.schemas import DAMAGED, EMPTY, LLM_FAILED, OK
+from pctl.worker.given_texts import Picture, texts_in
 from pctl.worker.models.members import LoadOptions, Probabilities, Scorer, load_scorer
 from pctl.worker.runtime.cache import Cache
 from pctl.worker.work import no_progress
+lazy from pctl.worker.ocr.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -36,13 +43,22 @@ class Prediction:
     status: str
     spans: list[dict[str, Any]] | None = None
     """If they were asked for: `label`, `start`, `end`, `text` and `score` of each."""
+    ocr_text: str | None = None
+    """The text in a picture, in which its spans count their offsets. None for a text or a damaged picture."""
 
 
 class Predictor:
     """All the model's members, loaded."""
 
-    def __init__(self, store: Store, settings: Settings, model: Model, precision: Precision = "auto") -> None:
-        self.model = model
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        model: Model,
+        precision: Precision = "auto",
+        ocr_models: Path | None = None,
+    ) -> None:
+        self.model, self._ocr_models = model, ocr_models
         self._hierarchy = Hierarchy(model.labels)
         cache = Cache(store, settings)
         self._precision = precision
@@ -58,10 +74,16 @@ class Predictor:
         reads: Reads | None = None,
         spans: bool = False,
     ) -> list[Prediction]:
-        """By default the model's own thresholds and back-off hold. A group among the labels has no score."""
-        as_given, rule = texts_in(texts), self.model.overridden(threshold, back_off)
+        """A `Path` or a Pillow image among the texts is a picture to read. A string is always a text.
+
+        By default the model's own thresholds and back-off hold. A group among the labels has no score.
+        """
+        items, rule = texts_in(texts), self.model.overridden(threshold, back_off)
+        read = self._read({row: item for row, item in enumerate(items) if not isinstance(item, str)})
+        as_given = [item if isinstance(item, str) else read[row] or "" for row, item in enumerate(items)]
         cleaned = list(map(clean_text, as_given))
-        statuses = screened(cleaned, [OK if text else EMPTY for text in cleaned], reads or self.model.reads)
+        statuses = [OK if text else DAMAGED if read.get(row, "") is None else EMPTY for row, text in enumerate(cleaned)]
+        statuses = screened(cleaned, statuses, reads or self.model.reads)
         rows = [row for row, status in enumerate(statuses) if status == OK]
         votes, word_spans = self._vote([cleaned[row] for row in rows], rule, spans=spans)
         given = self._hierarchy.given(votes, rule.node_thresholds)
@@ -73,7 +95,17 @@ class Predictor:
             labels = list(compress(self._hierarchy.nodes, given[place]))
             scores = dict(zip(rule.labels.names, votes[place].tolist(), strict=True))
             predictions[rows[place]] = Prediction(labels, scores, OK, marked[place] if marked else None)
+        for row, text in read.items():
+            predictions[row] = replace(predictions[row], ocr_text=text)
         return predictions
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self._ocr_models, machine.cores())
+
+    def _read(self, pictures: dict[int, Picture]) -> dict[int, str | None]:
+        readings = self._reader.read_all(map(_content, pictures.values())) if pictures else ()
+        return dict(zip(pictures, (reading.ocr_text for reading in readings), strict=True))
 
     def _vote(self, texts: list[str], model: Model, *, spans: bool) -> tuple[NDArray[np.float64], pa.ListArray | None]:
         by_member: dict[int, Probabilities] = {}
@@ -84,6 +116,16 @@ class Predictor:
             word_spans = scored.spans or word_spans
         weights = [model.members[place].weight for place in by_member]
         return reported(soft_vote(list(by_member.values()), weights)), word_spans
+
+
+def _content(picture: Picture) -> bytes | Image:
+    """A file that cannot be had is empty, which reads as damaged."""
+    if isinstance(picture, Image):
+        return picture
+    with suppress(OSError):
+        if picture.is_file() and picture.stat().st_size <= limits.PICTURE_BYTES:
+            return picture.read_bytes()
+    return b""
 
 
 def _load(model: Model, group: MemberGroup, cache: Cache, settings: Settings) -> Scorer:

@@ -94,6 +94,8 @@ def print_outcome(context: Context, journal: Journal, *, err: bool) -> None:
         out.print(Group(*views.evaluation_view(model)))
         if journal.job.publishes:
             say(f"Trained the model {model.reference}.", err=err)
+    elif journal.job.texts:
+        say(f"The job has {total.statuses.total():,} rows: {views.listed(total.statuses)}.", err=err)
     elif journal.job.predictions:
         out.print(Group(*views.counts_view(total.statuses, total.labels)))
         if total.precisions:

@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 
 from pctl.cli.context import Context, complete_job, example, json_option, pass_context
 from pctl.cli.page import HEADLINE, render
+from pctl.cli.page.thumbnails import thumbnails_for
 from pctl.cli.terminal import console, print_json, say, table
 from pctl.cli.views import line
 from pctl.scheduler.journal import Journal
@@ -35,7 +36,7 @@ def report(context: Context, job_ids: Sequence[str], out: Path | None, as_json: 
     _check_out(out, journals)
     with whole_or_nothing(out) as file:
         sections = read_sections(journals)
-        file.write(render(sections).encode())
+        file.write(render(sections, thumbnails_for(context.store, sections)).encode())
     if as_json:
         print_json({"jobs": list(map(_as_json, sections))})
     elif parts := list(_comparison_view(sections)):

@@ -29,7 +29,7 @@ from pctl.scheduler.outputs.evaluated import read_evaluated
 from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.records.job import Job, Predictions
 from pctl.shared.store import Store
-from pctl.shared.tables.results import Summary, check_output, write_results, write_rows
+from pctl.shared.tables.results import Summary, check_output, write_results, write_rows, write_texts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ class Choices:
 @json_option
 @pass_context
 def results(context: Context, /, job_id: str, out: Path, as_json: bool, **options: Any) -> None:
-    """Write a finished job's predictions, or its new rows, to a file.
+    """Write a finished job's predictions, new rows or read texts to a file.
 
     A training job has predictions for its --train rows if it had --folds, and for its --dev rows.
 
@@ -71,14 +71,14 @@ def results(context: Context, /, job_id: str, out: Path, as_json: bool, **option
         print_json(
             summary.model_dump() | {"precisions": sorted(tables.job_counts(context.store, journal.job).precisions)}
         )
-    elif not journal.job.new_rows:
+    elif not (journal.job.new_rows or journal.job.texts):
         console().print(
             Group(*views.counts_view(summary.statuses, summary.labels), *map(views.line, journal.job.all_notes))
         )
 
 
 def check_out(job: Job, out: Path) -> None:
-    if not job.predictions and not job.new_rows and not job.evaluation(out_of_fold=True):
+    if not (job.predictions or job.new_rows or job.texts or job.evaluation(out_of_fold=True)):
         raise InputError(f"Job {job.id} has no rows to write: a training job predicts only with --dev or --folds.")
     check_output(out, job.source_paths)
 
@@ -105,6 +105,9 @@ def _write(store: Store, job: Job, out: Path, choices: Choices) -> Summary:
     if job.new_rows:
         write_rows(rows := tables.read_table(store, job.new_rows), out)
         return Summary(rows=rows.num_rows, written=rows.num_rows, statuses={}, labels={})
+    if job.texts:
+        read = partial(tables.read_table, store)
+        return write_texts(((read(shard.rows), shard.kept and read(shard.kept)) for shard in job.texts), out)
     write = partial(write_results, out=out, only=choices.only, ancestors=choices.ancestors)
     if evaluated := read_evaluated(store, job, dev=choices.dev):
         rules = [

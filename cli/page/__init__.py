@@ -1,6 +1,6 @@
 """The page of `pctl report`: one file, with no script and nothing to fetch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -16,7 +16,8 @@ lazy from pctl.cli.page import charts
 HEADLINE = {"hierarchical_f1": "Hierarchical F1", "micro_f1": "Micro F1", "macro_f1": "Macro F1"}
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(sections: Sequence[Section], thumbnails: Mapping[str, str]) -> str:
+    """`thumbnails` has a data URI for each picture, by its hash."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -38,7 +39,7 @@ def render(sections: Sequence[Section]) -> str:
         "LEAK_NOTE": LEAK_NOTE,
         "RESAMPLES": RESAMPLES,
     }
-    return environment.get_template("page.html").render(sections=sections)
+    return environment.get_template("page.html").render(sections=sections, thumbnails=thumbnails)
 
 
 def _visible(value: object) -> object:

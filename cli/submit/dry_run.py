@@ -10,6 +10,7 @@ from pctl.scheduler import jobs
 from pctl.scheduler.plans.graph import Graph
 from pctl.scheduler.registry import models
 from pctl.shared.records.job import Job
+from pctl.shared.steps import OCR
 
 _MOST_TASKS = 60
 
@@ -78,6 +79,8 @@ def _by_step(job: Job, done: set[str]) -> Table:
 
 def _seconds_to_score(graph: Graph, job: Job, done: set[str]) -> float | None:
     if not job.predictions or not job.predictions.model:
+        return None
+    if any(task.key not in done for task in job.tasks_of(OCR)):  # Reading takes far longer, at an unknown pace.
         return None
     pace = models.seconds_per_row(graph.store, job.predictions.model)
     return pace and pace * sum(shard.size for shard in job.predictions.shards if shard.votes.task not in done)

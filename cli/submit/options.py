@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from pctl.cli import context as shared
+from pctl.scheduler.plans.scoring import SHARD_ROWS
 from pctl.scheduler.plans.training_data import DataFiles
-from pctl.shared.tables.columns import Columns
 
 Command = Callable[..., None]
 
@@ -35,6 +35,9 @@ out_option = click.option(
     "--out", type=click.Path(path_type=Path), help="Wait, and write .jsonl, .csv, .tsv, .parquet or .json."
 )
 column_options = _together(shared.text_column_option, shared.id_column_option, shared.encoding_option)
+shard_rows_option = click.option(
+    "--shard-rows", type=click.IntRange(1, 1_000_000), default=SHARD_ROWS, show_default=True, help="Rows a task."
+)
 labels_column_option = click.option(
     "--labels-column", metavar="NAME", help="Where the labels are, if not under a usual name."
 )
@@ -45,11 +48,5 @@ label_options = _together(shared.labels_option, labels_column_option, set_option
 
 
 def data_files(options: dict[str, Any]) -> DataFiles:
-    columns = Columns(
-        text=options["text_column"],
-        id=options["id_column"],
-        labels=options["labels_column"],
-        encoding=options["encoding"],
-    )
     roles = options.keys() & {"train", "dev", "validation", "extra", "unlabelled", "extra_labels"}
-    return DataFiles(**{role: options[role] for role in roles}, columns=columns)
+    return DataFiles(**{role: options[role] for role in roles}, columns=shared.pop_columns(options))

@@ -7,11 +7,10 @@ import click
 
 from pctl.cli import context as shared
 from pctl.cli.context import Context, example, pass_context
-from pctl.cli.submit.options import column_options, out_option, submit_options
+from pctl.cli.submit.options import column_options, out_option, shard_rows_option, submit_options
 from pctl.cli.submit.submitting import SubmitOptions, model_to_use, submit_plans
-from pctl.scheduler.plans.scoring import SHARD_ROWS, ScoreRequest, plan_scoring
+from pctl.scheduler.plans.scoring import ScoreRequest, plan_scoring
 from pctl.shared.params.common import Precision, Reads
-from pctl.shared.tables.columns import Columns
 
 
 @click.command(epilog=example("pctl submit score dump.csv.gz --model memes --keep url --out scored.csv"))
@@ -20,13 +19,12 @@ from pctl.shared.tables.columns import Columns
 @out_option
 @column_options
 @shared.keep_option
+@shared.picture_options
 @click.option("--translate", is_flag=True, help="Have the LLM put the rows that are not English into English first.")
 @shared.spans_option
 @shared.reads_option
 @shared.precision_option
-@click.option(
-    "--shard-rows", type=click.IntRange(1, 1_000_000), default=SHARD_ROWS, show_default=True, help="Rows a task."
-)
+@shard_rows_option
 @submit_options
 @pass_context
 def score(
@@ -34,10 +32,6 @@ def score(
     /,
     dumps: Sequence[str],
     model: str,
-    text_column: str | None,
-    id_column: str | None,
-    encoding: str | None,
-    keep: tuple[str, ...],
     translate: bool,
     spans: bool,
     reads: Reads | None,
@@ -45,12 +39,13 @@ def score(
     shard_rows: int,
     **options: Any,
 ) -> None:
-    """Score files, folders, archives or s3:// objects. Every row comes back, in its place."""
+    """Score tables, pictures, folders, archives or s3:// objects. Every row comes back, in its place."""
+    columns = shared.pop_columns(options)
     how = SubmitOptions(**options)
     request = ScoreRequest(
         dumps=dumps,
         model=model_to_use(context, how, model),
-        columns=Columns(text=text_column, id=id_column, keep=keep, encoding=encoding),
+        columns=columns,
         shard_rows=shard_rows,
         translate=translate,
         spans=spans,

@@ -1,8 +1,8 @@
 """What every `pctl submit` command does with its plan: show it, or store it, dispatch it and follow it."""
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,8 +50,8 @@ def submit_plans(
     store, settings = context.store, context.settings
     if how.out:
         check_output(how.out, [])  # Before a long dump is read.
-    with TemporaryDirectory() as scratch, nullcontext() if how.dry_run else holding(store, settings, "submit"):
-        graphs = [Graph(store, settings, Path(scratch), dry_run=how.dry_run) for _ in plans]
+    with planning(context, how) as new_graph:
+        graphs = [new_graph() for _ in plans]
         planned = [(graph, plan(graph)) for graph, plan in zip(graphs, plans, strict=True)]
         check([job for _, job in planned])
         if how.out:
@@ -64,6 +64,14 @@ def submit_plans(
             return
         journals = [jobs.submit(store, settings, job) for _, job in planned]
     _start_and_follow(context, how, journals)
+
+
+@contextmanager
+def planning(context: Context, how: SubmitOptions) -> Iterator[Callable[[], Graph]]:
+    """It gives a maker of graphs. Their jobs must be submitted before it ends, as it keeps `gc` away."""
+    store, settings = context.store, context.settings
+    with TemporaryDirectory() as scratch, nullcontext() if how.dry_run else holding(store, settings, "submit"):
+        yield lambda: Graph(store, settings, Path(scratch), dry_run=how.dry_run)
 
 
 def _start_and_follow(context: Context, how: SubmitOptions, journals: Sequence[Journal]) -> None:

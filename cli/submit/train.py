@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from pctl.cli.context import Context, Numbers, example, pass_context
+from pctl.cli.context import Context, Numbers, example, pass_context, picture_options
 from pctl.cli.submit.options import column_options, data_files, files_option, label_options, submit_options
 from pctl.cli.submit.submitting import SubmitOptions, submit_plans
+from pctl.cli.submit.training_pictures import with_pictures_read
 from pctl.scheduler.plans.sweeps import MOST_JOBS, check_sweep, plan_trial, swept
 from pctl.scheduler.plans.training import TrainRequest
 from pctl.scheduler.plans.training_checks import MOST_FOLDS
@@ -47,6 +48,7 @@ from pctl.shared.labels.label_file import chosen_labels
 )
 @label_options
 @column_options
+@picture_options
 @submit_options
 @pass_context
 def train(context: Context, /, **options: Any) -> None:
@@ -62,7 +64,8 @@ def train(context: Context, /, **options: Any) -> None:
         publishes=not options["no_model"],
     )
     how = SubmitOptions(wait=options["wait"], dry_run=options["dry_run"], as_json=options["as_json"])
-    trials = swept(request, options["sweeps"])
+    if not (trials := with_pictures_read(context, how, swept(request, options["sweeps"]))):
+        return
     submit_plans(
         context, how, *(partial(plan_trial, request=each) for each in trials), check=partial(check_sweep, trials)
     )

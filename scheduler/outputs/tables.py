@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pctl.scheduler import task_results
 from pctl.shared import steps
 from pctl.shared.params.common import Report
+from pctl.shared.params.pictures import JoinReadingsReport
 from pctl.shared.params.scoring import ScoreReport, VoteReport
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job, Predictions
@@ -67,4 +68,6 @@ def job_counts(store: Store, job: Job) -> JobCounts:
         vote = cast(VoteReport, reports[shard.votes.task])
         total.statuses.update(vote.statuses)
         total.labels.update(vote.labels)
+    for part in job.texts:
+        total.statuses.update(cast(JoinReadingsReport, reports[cast(Output, part.rows).task]).statuses)
     return total

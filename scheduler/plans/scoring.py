@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, numbered
 from pctl.scheduler.plans.members import member_groups
+from pctl.scheduler.plans.pictures import add_reading, dumps_title, open_dumps
 from pctl.scheduler.registry import models
 from pctl.shared import steps
 from pctl.shared.errors import InputError
@@ -23,7 +23,8 @@ from pctl.shared.records.model import Model
 from pctl.shared.records.tasks import Output, Source
 from pctl.shared.stats.voting import screened
 from pctl.shared.tables.columns import Columns, name_key
-from pctl.shared.tables.dumps import read_dump
+from pctl.shared.tables.dumps import read_shards
+from pctl.shared.tables.pictures import has_pictures
 from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SHARD, SPANS_FILE, VOTES_FILE
 
 SHARD_ROWS = 10_000
@@ -42,7 +43,7 @@ class ScoreRequest:
 
 
 class ShardInput(NamedTuple):
-    rows: Stored
+    rows: Stored | Output
     size: int
     kept: Stored | None = None
     foreign: int = 0
@@ -59,8 +60,7 @@ def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
     translator = (
         graph.llm("--translate", "train a model on labelled rows in their language") if request.translate else None
     )
-    tables = read_dump([graph.local(dump) for dump in request.dumps], _columns(request), request.shard_rows)
-    shard_inputs = [store_shard(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
+    shard_inputs = _shard_dumps(graph, request)
     shards = tuple(
         voted.shard
         for voted in add_scoring(
@@ -68,13 +68,17 @@ def plan_scoring(graph: Graph, request: ScoreRequest) -> Job:
         )
     )
     predictions = Predictions(shards=shards, model=model.reference, **model.rule_fields)
-    more = f" and {len(request.dumps) - 1} more" if len(request.dumps) > 1 else ""
-    return graph.job(
-        "score",
-        f"{Path(request.dumps[0]).name}{more} with {model.reference}",
-        predictions=predictions,
-        leaky=model.leaky,
-    )
+    title = f"{dumps_title(request.dumps)} with {model.reference}"
+    return graph.job("score", title, predictions=predictions, leaky=model.leaky)
+
+
+def _shard_dumps(graph: Graph, request: ScoreRequest) -> list[ShardInput]:
+    sources = open_dumps(graph, request.dumps, columns := _columns(request))
+    if has_pictures(sources, columns):  # Any row of those may turn out to need translating.
+        shards = add_reading(graph, sources, columns, request.shard_rows)
+        return [ShardInput(shard.rows, shard.size, shard.kept, foreign=shard.size) for shard in shards]
+    tables = read_shards(sources, columns, request.shard_rows)
+    return [store_shard(graph, table, count_foreign=request.translate and graph.dry_run) for table in tables]
 
 
 def _columns(request: ScoreRequest) -> Columns:

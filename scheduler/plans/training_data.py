@@ -18,6 +18,7 @@ from pctl.shared.spec import canonical, digest
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_extra, read_spans, read_training, read_unlabelled
 from pctl.shared.tables.schemas import TRAINING
+from pctl.shared.tables.training_pictures import without_ocr_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +68,11 @@ def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
         return read_both
 
     labelled = partial(read_training, labels=labels, columns=given.columns)
-    dev = read("dev", given.dev, labelled)
+    dev = read("dev", given.dev, lambda path: without_ocr_rows(labelled(path)))
     extra = partial(read_extra, labels=labels, columns=given.columns, mapping=given.extra_labels)
     tables = {
         "train": read("train", given.train, with_spans(labelled, None)),
-        "validation": read("validation", given.validation, labelled),
+        "validation": read("validation", given.validation, lambda path: without_ocr_rows(labelled(path))),
         "extra": read("extra", given.extra, with_spans(extra, given.extra_labels)),
         "unlabelled": read("unlabelled", given.unlabelled, partial(read_unlabelled, columns=given.columns)),
     }

@@ -15,16 +15,20 @@ from pctl.shared.records.tasks import Output, Task
 from pctl.shared.spec import Spec
 from pctl.shared.steps import EVALUATE, Step
 
-JobKind = Literal["train", "score", "augment", "vote", "distill"]
+JobKind = Literal["train", "score", "augment", "vote", "distill", "ocr"]
 State = Literal["pending", "running", "done", "failed", "cancelled"]
 
 
-class Shard(Spec):
-    rows: Stored
+class ShardRows(Spec):
+    rows: Stored | Output
+    """A task makes them where pictures are read."""
     size: int
-    votes: Output
     kept: Stored | None = None
     """The columns to carry through. They lie apart, so that choosing others needs no new scoring."""
+
+
+class Shard(ShardRows):
+    votes: Output
     spans: Output | None = Field(default=None, exclude_if=not_)
 
 
@@ -55,6 +59,8 @@ class Job(Spec):
     predictions: Predictions | None = None
     """In a training job, for the dev rows."""
     new_rows: Output | None = None
+    texts: tuple[ShardRows, ...] = Field(default=(), exclude_if=not_)
+    """The rows of an `ocr` job."""
     left_out: dict[int, str] = {}
     """The ids of the training rows that no fold has, by their place in the out-of-fold results."""
 

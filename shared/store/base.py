@@ -14,7 +14,7 @@ _KEY = re.compile(r"\w[\w.@-]*(/\w[\w.@-]*)*", re.ASCII)
 
 FOLDERS = (
     *("jobs", "summaries", "journals", "open"),
-    *("results", "attempts", "kept", "files"),
+    *("results", "attempts", "kept", "packs", "files"),
     *("beats", "workers", "locks", "probes", "models"),
 )
 """All that pctl writes to, and so all that `gc` may delete from."""

@@ -1,9 +1,10 @@
 """Which of a file's columns hold the text, the id and the labels."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal
 
 from pctl.shared.errors import InputError
@@ -21,6 +22,7 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     "id": ("id", "memeid", "postid", "tweetid", "messageid", "commentid", "rowid", "uid", "uuid"),
     "labels": ("labels", "label", "techniques", "technique"),
 }
+_IMAGE_NAMES = ("image", "img", "picture", "photo", "imagepath", "imagefile", "imagename", "filename", "imageurl")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +36,19 @@ class Columns:
     encoding: str | None = None
     keeps_text: bool = False
     """Whether to keep the text as it was given too, for spans."""
+    image: str | None = None
+    pictures: bool = False
+    """Whether to read the pictures of a table's rows. Naming `image` implies it."""
+    ocr_models: Path | None = None
+    """A folder of models to read pictures with, in place of the bundled ones."""
+    read_texts: Mapping[str, str | None] | None = field(default=None, compare=False)
+    """For labelled files: the text in each of their pictures, by its hash, or None if it is damaged."""
 
     def roles(self, names: Iterable[str]) -> set[Role]:
         """The parts that columns of these names could play. It tells a header from a title."""
         keys = {name_key(name) for name in names if len(name) < 200}
+        if self.pictures and keys.intersection([name_key(self.image)] if self.image else _IMAGE_NAMES):
+            keys.add(name_key(self.text or "text"))  # Pictures are where the text is.
         named = {"text": self.text, "id": self.id, "labels": self.labels}
         return {
             role
@@ -94,6 +105,12 @@ def usual_columns(role: Role, names: Sequence[str]) -> list[str]:
     """Those that would hold the role if the user named none."""
     first, usual = USUAL_NAMES[role][0], USUAL_NAMES[role]
     return [name for name in names if name_key(name) == first] or [name for name in names if name_key(name) in usual]
+
+
+def image_columns(names: Sequence[str]) -> list[str]:
+    """Those that would hold the pictures if the user named none."""
+    found = [name for name in names if name_key(name) in _IMAGE_NAMES]
+    return [name for name in found if name_key(name) == _IMAGE_NAMES[0]] or found
 
 
 @lru_cache(maxsize=4096)

@@ -18,8 +18,10 @@ from pctl.shared.tables.exports.ptc import ptc_sources
 from pctl.shared.tables.formats.files import files_in
 from pctl.shared.tables.formats.source import ABSENT, Source
 from pctl.shared.tables.label_cells import LabelColumns, Vocabulary
-from pctl.shared.tables.schemas import OK, TRAINING
+from pctl.shared.tables.pictures import PICTURE_COLUMN
+from pctl.shared.tables.schemas import OCR_METHOD, OK, TRAINING
 from pctl.shared.tables.sources import open_sources
+from pctl.shared.tables.training_pictures import with_read_text
 
 _PROVENANCE = ("unknown", "method", "source")
 _FROM_TOOLS = ("is_labelled", "disputed", "asked", "offered")
@@ -57,12 +59,14 @@ class LabelRow(NamedTuple):
 
 
 def read_training(path: Path, labels: LabelSet, columns: Columns) -> pa.Table:
-    return _training_table([example.values for example in _examples(_open(path, columns), labels, columns, None)], path)
+    return _training_table(
+        [example.values for example in _examples(open_labelled(path, columns), labels, columns, None)], path
+    )
 
 
 def read_extra(path: Path, labels: LabelSet, columns: Columns, mapping: Path | None) -> pa.Table:
     """Another corpus, in the names of `mapping`, else in PTC's if it has any that is PTC's alone, else in ours."""
-    sources = _open(path, columns)
+    sources = open_labelled(path, columns)
     examples = _examples(sources, labels, columns, _corpus(sources, labels, columns, mapping), is_extra=True)
     return _training_table([example.values for example in examples], path)
 
@@ -73,7 +77,7 @@ def read_spans(path: Path, labels: LabelSet, columns: Columns, mapping: Path | N
     Offsets count code points in that row's `text`. A label that was given to the row as a whole has no span, and
     neither has a merged class of another corpus.
     """
-    sources = _open(path, columns)
+    sources = open_labelled(path, columns)
     corpus = _corpus(sources, labels, columns, mapping)
     return [_spans(example.row, corpus) for example in _examples(sources, labels, columns, corpus)]
 
@@ -88,7 +92,7 @@ def read_label_rows(path: Path, labels: LabelSet, encoding: str | None = None) -
     """The rows of a predictions file or a gold file. Groups may stand among the labels."""
     columns, vocabulary = Columns(encoding=encoding), Vocabulary([*labels.names, *labels.groups])
     rows = []
-    for row in _labelled_rows(_open(path, columns), columns, vocabulary, has_text=False):
+    for row in _labelled_rows(open_labelled(path, columns), columns, vocabulary, has_text=False):
         marks = vocabulary.marks_in(row.cells["spans"]) if "spans" in row.cells else row.marks
         text, status = (as_string(row.cells[name]) or "" if name in row.cells else None for name in ("text", "status"))
         spans = [
@@ -100,8 +104,10 @@ def read_label_rows(path: Path, labels: LabelSet, encoding: str | None = None) -
     return rows
 
 
-def _open(path: Path, columns: Columns) -> list[Source]:
-    return ptc_sources(files_in(path)) or open_sources(path, columns)
+def open_labelled(path: Path, columns: Columns) -> list[Source]:
+    sources = ptc_sources(files_in(path)) or open_sources(path, columns)
+    texts = columns.read_texts
+    return sources if texts is None else [with_read_text(source, columns, texts) for source in sources]
 
 
 def _corpus(sources: Sequence[Source], labels: LabelSet, columns: Columns, mapping: Path | None) -> Corpus | None:
@@ -159,6 +165,8 @@ def _examples(
             not_given = [name for name in labels.labels if name in unknown and name not in given]
             method, origin = (as_string(row.cells.get(name)) or None for name in ("method", "source"))
             yield _Example((row.id, text, given, not_given, method, origin), row)
+            if (read := row.cells.get(PICTURE_COLUMN)) and read.split() != text.split():
+                yield _Example((f"{row.id}-ocr", read, given, not_given, OCR_METHOD, row.id), row._replace(marks=[]))
 
 
 def _spans(row: _Row, corpus: Corpus | None) -> list[Span]:
@@ -184,6 +192,7 @@ def _labelled_rows(
         wanted = {"text": header.require("text", columns.text)} if has_text else _optional_columns(header.names)
         wanted |= {name: name for name in _PROVENANCE if set(_PROVENANCE) <= set(header.names)}
         wanted |= {name: name for name in _FROM_TOOLS if source.export and name in header.names}
+        wanted |= {name: name for name in header.names if name == PICTURE_COLUMN}
         label_columns = LabelColumns(source, columns, vocabulary)
         if id_column := header.find("id", columns.id):
             wanted["id"] = id_column

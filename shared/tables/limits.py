@@ -5,6 +5,7 @@ from pctl.shared.errors import InputError
 TEXT_CHARACTERS = 1_000_000
 ROW_CHARACTERS = 16_000_000
 """A row with all its columns, which leaves room for an embedded image."""
+PICTURE_BYTES = 100_000_000
 NESTING = 100
 CONTAINER_NESTING = 3
 """Archives within archives, and likewise layers of compression."""

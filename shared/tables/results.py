@@ -14,16 +14,17 @@ from pctl.shared.errors import InputError, StepError
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.labels.thresholds import reported
+from pctl.shared.pictures import with_picture_text
 from pctl.shared.spans.marking import SPANS, mark_shard, scored_texts
 from pctl.shared.spec import Spec
 from pctl.shared.tables.columns import name_key
 from pctl.shared.tables.dumps import KEPT_PREFIX
 from pctl.shared.tables.label_cells import Vocabulary
 from pctl.shared.tables.output import write_tables, writer_for
-from pctl.shared.tables.schemas import GIVEN_TEXT, TRAINING
+from pctl.shared.tables.schemas import GIVEN_TEXT, OCR_TEXT, SHARD, TRAINING
 
 _BATCH_ROWS = 16_384
-_ABOUT = ("status", "translation")
+_ABOUT = ("status", "translation", OCR_TEXT)
 
 
 class Summary(Spec):
@@ -109,6 +110,19 @@ def write_rows(table: pa.Table, out: Path) -> None:
     write_tables((table.slice(start, _BATCH_ROWS) for start in range(0, table.num_rows or 1, _BATCH_ROWS)), out)
 
 
+def write_texts(shards: Iterable[tuple[pa.Table, pa.Table | None]], out: Path) -> Summary:
+    """Each item is a shard's rows, with the text of their pictures, and its kept columns."""
+    statuses: Counter[str] = Counter()
+
+    def tables() -> Iterator[pa.Table]:
+        for rows, kept in shards:
+            statuses.update(rows["status"].to_pylist())
+            yield pa.table({name: rows[name] for name in SHARD.names} | _kept_columns(kept, SHARD.names))
+
+    write_tables(tables(), out)
+    return Summary(rows=statuses.total(), written=statuses.total(), statuses=statuses, labels={})
+
+
 def _node(written: str, labels: LabelSet) -> str:
     vocabulary = Vocabulary([*labels.names, *labels.groups])
     if name := vocabulary.find(written):
@@ -149,6 +163,9 @@ def _span_columns(
     hierarchy: Hierarchy,
     suffix: str,
 ) -> dict[str, pa.Array]:
+    if OCR_TEXT in votes.column_names:
+        joined = map(with_picture_text, texts.to_pylist(), votes[OCR_TEXT].to_pylist(), strict=True)
+        texts = pa.chunked_array([list(joined)], pa.string())
     spans = mark_shard(votes, texts, probabilities, given, hierarchy)
     if suffix == ".json":
         names = {"start": "start", "end": "end", "technique": "label", "text_fragment": "text"}

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pctl.shared.errors import InputError
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import Columns, image_columns
 from pctl.shared.tables.exports.export import Download, Export
 from pctl.shared.tables.exports.known import EXPORTS
 from pctl.shared.tables.exports.reader import Top, as_table, recognise, top_of
 from pctl.shared.tables.formats.detect import HTML_CURE, SUFFIXES, open_format
 from pctl.shared.tables.formats.files import File, files_in
 from pctl.shared.tables.formats.json_rows import JsonFile
+from pctl.shared.tables.formats.picture import is_picture, open_pictures, starts_like_picture
 from pctl.shared.tables.formats.source import Source
 
 _POSTS_NAME = re.compile(
@@ -43,16 +44,32 @@ class _Inside(NamedTuple):
     download: Download
 
 
-def open_sources(path: Path, columns: Columns) -> list[Source]:
+def open_sources(path: Path, columns: Columns, *, or_pictures: bool = False) -> list[Source]:
     """The tables of a file, a folder or an archive. There is at least one."""
-    sources, others = contents_of(path, columns)
+    sources, others = tables_or_pictures(path, columns) if or_pictures else contents_of(path, columns)
+    if not sources and any(map(is_picture, others)):
+        raise InputError(f"{path} is not a table. Read its pictures with `pctl submit ocr`, and give what that writes.")
     if not sources:
         raise no_tables(path)
     if others:
         # The one that the user is most likely to miss.
         example = max(others, key=lambda file: file.suffix in SUFFIXES)
         _log.warning("Passing over files that are not tables of posts (%d), such as %s.", len(others), example)
+    if or_pictures and not columns.pictures and any(map(is_picture, others)):
+        _log.warning("To read the pictures in %s, add --pictures or --image-column.", path)
     return sources
+
+
+def tables_or_pictures(path: Path, columns: Columns) -> Contents:
+    """The pictures are the rows where there is no table, or where they were asked for and no table names them."""
+    contents = contents_of(path, columns)
+    has_posts = any(source.export or image_columns(source.header.names) for source in contents.sources)
+    if contents.sources and (has_posts or not columns.pictures or columns.image):
+        return contents
+    if not (pictures := dict.fromkeys(filter(is_picture, contents.others))):
+        return contents
+    others = [*(source.file for source in contents.sources), *contents.others]
+    return Contents([open_pictures(path, list(pictures))], [file for file in others if file not in pictures])
 
 
 def no_tables(path: Path) -> InputError:
@@ -62,8 +79,12 @@ def no_tables(path: Path) -> InputError:
 def contents_of(path: Path, columns: Columns) -> Contents:
     files = files_in(path)
     if [str(file) for file in files] == [str(path)]:
+        if is_picture(files[0]):
+            return Contents([], files)
         return Contents([as_table(*_open(files[0], columns), columns)], [])
-    opened = {file: _try_to_open(file, columns) for file in files if _may_be_table(file)}
+    opened = {
+        file: _try_to_open(file, columns) for file in files if _may_be_table(file) and not starts_like_picture(file)
+    }
     exports = {file: each.export for file, each in opened.items() if isinstance(each, _Opened) and each.export}
     downloads = {(top_of(file, export), export.download) for file, export in exports.items() if export.download}
     sources = {}

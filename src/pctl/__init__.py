@@ -1,6 +1,7 @@
 """Find persuasion techniques in meme texts."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -8,8 +9,10 @@ if TYPE_CHECKING:
     from pctl.worker.predictor import Predictor
 
 
-def load(model: str, *, store: str | None = None, precision: "Precision" = "auto") -> "Predictor":
-    """Load `NAME` or `NAME@VERSION` from `store`, by default that of PCTL_STORE.
+def load(
+    model: str, *, store: str | None = None, precision: "Precision" = "auto", ocr_models: str | Path | None = None
+) -> "Predictor":
+    """Load `NAME` or `NAME@VERSION` from `store`, by default that of PCTL_STORE. `ocr_models` is as `--ocr-models`.
 
     >>> [prediction] = load("memes").predict(["Only a fool would trust them"])
     """
@@ -20,4 +23,4 @@ def load(model: str, *, store: str | None = None, precision: "Precision" = "auto
 
     settings = Settings.from_environment({**os.environ, **({"PCTL_STORE": os.fspath(store)} if store else {})})
     opened = open_store(settings.store)
-    return Predictor(opened, settings, models.find(opened, model), precision)
+    return Predictor(opened, settings, models.find(opened, model), precision, Path(ocr_models) if ocr_models else None)

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from pctl.shared.errors import InputError
+from pctl.shared.tables.cells import clean_text
 from pctl.worker.ocr import layout, watermarks
 from pctl.worker.ocr.decoding import decode
 from pctl.worker.ocr.detection import Detector, first_scale
@@ -32,6 +33,11 @@ class Reading(NamedTuple):
     status: Literal["ok", "empty", "damaged"]
     problem: str = ""
     """A sentence that says why the picture is damaged."""
+
+    @property
+    def ocr_text(self) -> str | None:
+        """As results have it: cleaned like any other text, and None if the picture is damaged."""
+        return None if self.status == "damaged" else clean_text(self.text)
 
 
 class Reader:

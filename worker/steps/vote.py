@@ -12,7 +12,7 @@ from pctl.shared.labels.thresholds import given_labels
 from pctl.shared.params.scoring import VoteParams, VoteReport
 from pctl.shared.stats.voting import screened, soft_vote
 from pctl.shared.tables.probabilities import is_votes, probabilities
-from pctl.shared.tables.schemas import LLM_FAILED, OK, VOTES_FILE
+from pctl.shared.tables.schemas import LLM_FAILED, OCR_TEXT, OK, VOTES_FILE
 from pctl.worker.work import Work
 
 
@@ -31,8 +31,7 @@ def run(work: Work[VoteParams]) -> VoteReport:
         "scores": pa.StructArray.from_arrays(list(np.nan_to_num(scores.T)), labels, mask=pa.array(~scored)),
     }
     for table in (*filter(is_votes, voters), shard):
-        if "translation" in table.column_names:
-            columns["translation"] = table["translation"]
+        columns |= {name: table[name] for name in ("translation", OCR_TEXT) if name in table.column_names}
     pq.write_table(pa.table(columns), work.out / VOTES_FILE, use_dictionary=["status"])
     return VoteReport(statuses=Counter(statuses), labels=_label_counts(scores[scored], work.params))
 

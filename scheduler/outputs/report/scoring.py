@@ -18,7 +18,7 @@ from pctl.shared.records.job import Job, Predictions
 from pctl.shared.spans.marking import mark
 from pctl.shared.store import Store
 from pctl.shared.tables.probabilities import probabilities
-from pctl.shared.tables.schemas import OK
+from pctl.shared.tables.schemas import OCR_TEXT, OK, PICTURE
 
 _EXAMPLES = 3
 
@@ -30,6 +30,8 @@ class Example(NamedTuple):
     translation: str | None
     spans: list[dict[str, Any]]
     """Of this label, in the translation if there is one."""
+    picture: str | None
+    """The hash of the row's picture, if it has one that was read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,8 +114,15 @@ def _strongest(
     for row in candidates[np.argsort(-chances[candidates], kind="stable")].tolist():
         if (key := fingerprint(text := rows["text"][row].as_py())) not in new:
             translation = votes["translation"][row].as_py() if "translation" in votes.column_names else None
+            is_read = OCR_TEXT in rows.column_names and rows[OCR_TEXT][row].is_valid
+            picture = rows[PICTURE][row].as_py() if is_read else None
             new[key] = Example(
-                float(chances[row]), rows["id"][row].as_py(), text, translation, spans(row, translation or text)
+                float(chances[row]),
+                rows["id"][row].as_py(),
+                text,
+                translation,
+                spans(row, translation or text),
+                picture,
             )
             if len(new) == _EXAMPLES:
                 break
