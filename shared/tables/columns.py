@@ -97,7 +97,8 @@ class Header:
         return [column for column in self.names if name_key(column) == name_key(name)]
 
     def _refusal(self, problem: str, cure: str) -> InputError:
-        listed = ", ".join(repr(name[:60]) for name in [*self.names, *self.paths()][:60]) or "none"
+        names = [*self.names, *(path.replace(".0.", "[].") for path in self.paths() if not path.endswith(".0"))]
+        listed = ", ".join(repr(name[:60]) for name in names[:60]) or "none"
         return InputError(f"{self.file} {problem}. Its columns are: {listed}. {cure}")
 
 

@@ -86,7 +86,11 @@ def contents_of(path: Path, columns: Columns) -> Contents:
         file: _try_to_open(file, columns) for file in files if _may_be_table(file) and not starts_like_picture(file)
     }
     exports = {file: each.export for file, each in opened.items() if isinstance(each, _Opened) and each.export}
-    downloads = {(top_of(file, export), export.download) for file, export in exports.items() if export.download}
+    downloads = defaultdict(set)
+    for file, export in exports.items():
+        if export.download:
+            top = top_of(file, export)
+            downloads[top.prefix].add((top, export.download))
     sources = {}
     for file in files:
         each, inside = opened.get(file), _downloads_around(file, downloads)
@@ -132,12 +136,9 @@ def _as_table(each: _Opened | InputError, columns: Columns) -> Source:
     return as_table(*each, columns)
 
 
-def _downloads_around(file: File, downloads: set[tuple[Top, Download]]) -> list[_Inside]:
-    return [
-        _Inside(file.name.removeprefix(top.prefix), top, download)
-        for top, download in downloads
-        if file.name.startswith(top.prefix)
-    ]
+def _downloads_around(file: File, downloads: dict[str, set[tuple[Top, Download]]]) -> list[_Inside]:
+    starts = [0, *(slash.end() for slash in re.finditer("/", file.name))]
+    return [_Inside(file.name[at:], *found) for at in starts for found in downloads.get(file.name[:at], ())]
 
 
 def _is_other_file(each: _Opened | InputError, inside: list[_Inside], columns: Columns) -> bool:

@@ -112,7 +112,9 @@ class Folder:
         return File(self, name) if is_inside and (self.path / name).is_file() else None
 
     def open(self, member: str) -> io.BufferedReader:
-        return (self.path / member).open("rb")
+        if not (path := self.path / member).is_file():  # Opening a pipe would wait for ever.
+            raise OSError("it is not a file")
+        return path.open("rb")
 
 
 @dataclass(frozen=True, eq=False)

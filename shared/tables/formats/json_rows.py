@@ -274,8 +274,8 @@ def _line_records(text: TextFile, needed: Collection[str]) -> Iterator[Record]:
         if decode_needed and (record := decode_needed(line)):
             yield number, record, None
             continue
-        # Files that were joined with `cat` have a byte-order mark at each seam.
-        if not (line := line.lstrip("\ufeff").strip()):
+        # Files that were joined with `cat` have a byte-order mark at each seam, and a crash leaves zero bytes.
+        if not (line := line.lstrip("\ufeff\0").strip()):
             continue
         try:
             record, end = decode(line)

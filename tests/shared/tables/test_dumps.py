@@ -57,6 +57,7 @@ SAVED = {
     "lines-windows.JSONL": "\ufeff" + LINES.replace("\n", "\r\n  \r\n"),
     "lines-powershell.jsonl": LINES.encode("utf-16"),
     "lines-mixed-case.jsonl": LINES.replace('"text"', '"Text"', 1),
+    "lines-after-a-crash.jsonl": LINES.replace("\n{", "\n\0\0\0{"),
     "lines-copied.jsonl": f"```json\n// exported today\n{LINES}```",
     "lines.jsonl.gz": gzip.compress(LINES[:30].encode()) + gzip.compress(LINES[30:].encode()),
     "lines.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),

@@ -35,7 +35,9 @@ def test_an_object_may_wrap_the_rows(read, indent, column):
 
 def test_a_path_may_cross_arrays(read):
     pages = [{"id": "page", "n": at, "items": [post]} for at, post in enumerate(POSTS)]
-    assert read("a.jsonl", lines(*pages), text="items.text", id="items.id") == ROWS
+    with pytest.raises(InputError, match=r"'items\[\]\.text'"):
+        read("a.jsonl", lines(*pages))
+    assert read("a.jsonl", lines(*pages), text="items[].text", id="items.id") == ROWS
     assert read("a.json", pages, text="items.text", keep=("n",)) == [(*ROWS[0], "0"), (*ROWS[1], "1")]
     assert read("a.json", {"pages": pages}, text="pages.items.text") == ROWS
 
