@@ -34,6 +34,8 @@ def piped_rows(content: bytes, columns: Columns) -> list[PipedRow]:
                     return [_row(row) for shard in shards for row in shard.to_pylist()]
             except InputError as error:
                 raise InputError(str(error).replace(str(path), "Standard input")) from None
+        if encoding := sources[0].encoding:
+            lines = [line.decode() for line in content.decode(encoding, "replace").encode().splitlines()]
     return [PipedRow(str(number), line) for number, line in enumerate(lines, 1)]
 
 

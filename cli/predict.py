@@ -39,6 +39,7 @@ _WHY_NOT = {
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @click.option("--model", "reference", required=True, metavar="NAME[@VERSION]", shell_complete=shared.complete_model)
 @shared.text_column_option
+@shared.encoding_option
 @click.option(
     "--image",
     "images",
@@ -59,6 +60,7 @@ def predict(
     texts: Sequence[str],
     reference: str,
     text_column: str | None,
+    encoding: str | None,
     images: Sequence[Path],
     ocr_models: Path | None,
     threshold: float | None,
@@ -78,7 +80,9 @@ def predict(
     if not (texts or images) and sys.stdin.isatty():
         raise InputError("Give a text to label, or pipe in some lines.")
     rows = [PipedRow(str(number), text) for number, text in enumerate(texts, 1)]
-    rows = rows if texts or images else piped_rows(sys.stdin.buffer.read(), Columns(text=text_column))
+    rows = (
+        rows if texts or images else piped_rows(sys.stdin.buffer.read(), Columns(text=text_column, encoding=encoding))
+    )
     os.environ.update(QUIET_LIBRARIES | dict(os.environ))
     machine.keep_freed_memory()
     predictions = Predictor(context.store, context.settings, model, precision, ocr_models).predict(
