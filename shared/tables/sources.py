@@ -86,11 +86,7 @@ def contents_of(path: Path, columns: Columns) -> Contents:
         file: _try_to_open(file, columns) for file in files if _may_be_table(file) and not starts_like_picture(file)
     }
     exports = {file: each.export for file, each in opened.items() if isinstance(each, _Opened) and each.export}
-    downloads = defaultdict(set)
-    for file, export in exports.items():
-        if export.download:
-            top = top_of(file, export)
-            downloads[top.prefix].add((top, export.download))
+    downloads = _downloads(exports)
     sources = {}
     for file in files:
         each, inside = opened.get(file), _downloads_around(file, downloads)
@@ -134,6 +130,16 @@ def _as_table(each: _Opened | InputError, columns: Columns) -> Source:
     if isinstance(each, InputError):
         raise each
     return as_table(*each, columns)
+
+
+def _downloads(exports: dict[File, Export]) -> dict[str, set[tuple[Top, Download]]]:
+    """By what the names of their files start with."""
+    downloads = defaultdict(set)
+    for file, export in exports.items():
+        if export.download:
+            top = top_of(file, export)
+            downloads[top.prefix].add((top, export.download))
+    return downloads
 
 
 def _downloads_around(file: File, downloads: dict[str, set[tuple[Top, Download]]]) -> list[_Inside]:
