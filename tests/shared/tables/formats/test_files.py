@@ -93,7 +93,7 @@ REFUSED = {
     "cut.tgz": (tarred(FILES)[:-30], "cannot be read"),
     "changed.zip": (zipped({"a.txt": "one"}).replace(b"\xcb\xcfK", b"\xcb\xcfJ"), "a.txt cannot be read"),
     "locked.zip": (with_password(zipped({"a.txt": "one"})), "needs a password"),
-    "pictures.zip": (zipped({"a.png": "x"}), "holds no JSON"),
+    "videos.zip": (zipped({"a.mp4": "x"}), "holds no JSON"),
     "inner.zip": (zipped({"x/a.json": '[{"text": "a"},\n{"te'}), "/x/a.json, line 2"),
     "a.7z": (b"7z\xbc\xaf\x27\x1c\0\4", "7z or RAR"),
 }
