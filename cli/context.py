@@ -102,7 +102,7 @@ precision_option = click.option(
     "--precision",
     type=click.Choice(["auto", "bf16", "fp32"]),
     default="auto",
-    help="auto, the default, is the fastest arithmetic that keeps fp32's labels.",
+    help="auto, the default, is the fastest precision that keeps fp32's labels.",
 )
 reads_option = click.option(
     "--reads", type=click.Choice(["english", "anything"]), help="Override which texts the model is given."

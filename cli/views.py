@@ -16,7 +16,7 @@ from pctl.scheduler.status import JobStatus, TaskStatus
 from pctl.shared.plain_text import plain
 from pctl.shared.records.model import LEAK_NOTE, Model
 lazy from pctl.scheduler.plans.members import KINDS
-lazy from pctl.scheduler.registry.findings import remarks, score_tables
+lazy from pctl.scheduler.registry.findings import remarks, score_tables, warnings
 
 _MOST_TASKS = 30
 _MEASURES = (">Hierarchical F1", ">Micro F1", ">Macro F1")
@@ -100,7 +100,7 @@ def sweep_view(trials: Iterable[tuple[Summary, Model | None]]) -> Iterator[Rende
     tables, without_scores = defaultdict(list), []
     sentences = []
     for job, model in trials:
-        sentences += [f"{job.title}: {remark}" for remark in remarks(model)] if model else []
+        sentences += [f"{job.title}: {remark}" for remark in warnings(model)] if model else []
         if not model or not score_tables(model):
             without_scores.append((job.title, job.state, job.id, job.model))
             continue

@@ -34,7 +34,7 @@ from pctl.shared.params.distill import STUDENTS
 @click.option("--name", required=True, help="The student's name.")
 @click.option("--base", metavar="HF_ID_OR_FOLDER", help=f"For an English model, {STUDENTS['english']} by default.")
 @files_option("--train", "Labelled texts, beside those that the teacher holds. Only their text is used.")
-@files_option("--dev", "Labelled texts to judge both on, in place of the teacher's.")
+@files_option("--dev", "Labelled texts to evaluate both on, in place of the teacher's.")
 @set_option
 @labels_column_option
 @column_options

@@ -27,13 +27,23 @@ class Extra(Spec):
 
 
 class FirstStage(Spec):
-    """Fine-tuning on the `--extra` rows alone, once for each encoder. Its members then go on with `--train` alone."""
+    """A stage on the `--extra` rows alone, once for each encoder. Fine-tuning then continues on `--train`."""
 
     epochs: int = Field(default=0, ge=0, le=1000)
     """0 switches the stage off, and the extra rows join the training rows."""
     batch_size: int = Field(default=32, ge=1, le=65536)
     blank_share: float = Field(default=0.25, ge=0, le=1)
     """The largest share of its rows that have no label. In PTC most have none, and those teach little."""
+
+
+class CorpusStage(Spec):
+    """Fine-tuning on the corpus that comes with pctl, once for each encoder, if the labels are the 20 techniques."""
+
+    epochs: int = Field(default=0, ge=0, le=1000)
+    """0 switches the stage off."""
+    batch_size: int = Field(default=32, ge=1, le=65536)
+    replay_rows: int = Field(default=0, ge=0, le=1_000_000)
+    """How many of its rows the members go on training on, beside `--train`, so that they do not forget it."""
 
 
 class PseudoLabels(Spec):
@@ -63,6 +73,7 @@ class Recipe(Spec):
     pseudo_labels: PseudoLabels = PseudoLabels()
     pretrain: Pretrain = Pretrain()
     first_stage: FirstStage = FirstStage()
+    corpus: CorpusStage = CorpusStage()
     finetune: Finetune = Finetune()
     lora: Lora = Lora()
     prompt_tune: PromptTune = PromptTune()

@@ -56,10 +56,11 @@ def _lines(model: Model, report: EvaluationReport, mark: str) -> list[ScoreLine]
 
 def remarks(model: Model) -> list[str]:
     """Sentences that go with its scores."""
-    return _beside_teacher(model) + _beside_commonest_labels(model)
+    return _beside_teacher(model) + _false_alarms(model) + warnings(model)
 
 
-def _beside_commonest_labels(model: Model) -> list[str]:
+def warnings(model: Model) -> list[str]:
+    """That the model has learnt next to nothing, if so."""
     cure = "Give it more rows or more epochs before you rely on it."
     if not (report := model.cross_validation or model.evaluation):
         return [
@@ -72,4 +73,14 @@ def _beside_commonest_labels(model: Model) -> list[str]:
     return [
         f"This model does no better than giving every row the commonest {labels}: its micro F1 is "
         f"{report.vote.micro_f1:.3f}, against {baseline:.3f}. {cure}"
+    ]
+
+
+def _false_alarms(model: Model) -> list[str]:
+    reports = {"out-of-fold": model.cross_validation, "dev": model.evaluation}
+    return [
+        f"False alarms: {report.false_alarms:,} of the {report.unlabelled_rows:,} {rows} rows without a gold label got "
+        f"one ({report.false_alarms / report.unlabelled_rows:.0%})."
+        for rows, report in reports.items()
+        if report and report.unlabelled_rows
     ]

@@ -53,3 +53,6 @@ class EvaluationReport(RowsReport):
     folds: int | None = Field(default=None, exclude_if=not_)
     vote: Scores
     members: list[Scores]
+    unlabelled_rows: int = 0
+    false_alarms: int = 0
+    """How many of the rows that have no gold label the vote gave one."""

@@ -49,7 +49,7 @@ class Model(DecisionRule):
     """Every setting that it was trained with."""
     data: tuple[DataFile, ...] = ()
     rows: dict[Literal["train", "dev"], Stored | Output] = {}
-    """What it was trained and judged on, kept for distilling it. They are not exported."""
+    """What it was trained and evaluated on, kept for distilling it. They are not exported."""
     teacher: str | None = None
     """The model that it was distilled from."""
     distillation: DistillationReport | None = None

@@ -93,16 +93,16 @@ class Bootstrap:
 
     def at_thresholds(self, probabilities: NDArray[np.float32], thresholds: Sequence[float]) -> Overall:
         """The figures with each threshold for every label, and no resampling."""
-        guesses = (self._hierarchy.with_ancestors(given_labels(probabilities, each)).T for each in thresholds)
-        figures = [self._overall(self._tallies(guessed, self._weights[:1])) for guessed in guesses]
+        predictions = (self._hierarchy.with_ancestors(given_labels(probabilities, each)).T for each in thresholds)
+        figures = [self._overall(self._tallies(given, self._weights[:1])) for given in predictions]
         return Overall(*np.concatenate(figures, axis=1))
 
-    def _tallies(self, guessed: NDArray[np.bool_], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _tallies(self, given: NDArray[np.bool_], weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """The shared, predicted and gold counts, by rows of `weights`, by nodes."""
         units = weights.shape[1]
         by_unit = [
             [np.bincount(self._units[rows], minlength=units) for rows in marks]
-            for marks in (guessed & self._gold, guessed, self._gold)
+            for marks in (given & self._gold, given, self._gold)
         ]
         return weights @ np.array(by_unit, np.float64).transpose(0, 2, 1)
 

@@ -81,10 +81,10 @@ def pair_by_id[T](
     waiting: defaultdict[str, deque[T]] = defaultdict(deque)
     for identifier, row in predicted:
         waiting[identifier].append(row)
-    guesses, truths, missing = [], [], []
+    predictions, truths, missing = [], [], []
     for identifier, row in gold:
         if waiting[identifier]:
-            guesses.append(waiting[identifier].popleft())
+            predictions.append(waiting[identifier].popleft())
             truths.append(row)
         else:
             missing.append(identifier)
@@ -92,7 +92,7 @@ def pair_by_id[T](
     if missing or extra:
         problems = [f"{kind}: {_some(ids)}" for kind, ids in (("Missing", missing), ("Extra", extra)) if ids]
         raise InputError(f"{predicted_name} must have exactly the ids of {gold_name}. {'. '.join(problems)}.")
-    return guesses, truths
+    return predictions, truths
 
 
 def _some(ids: list[str]) -> str:

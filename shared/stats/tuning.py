@@ -1,4 +1,4 @@
-"""Finding thresholds, and judging rows by thresholds that were not found on them."""
+"""Finding thresholds, and evaluating rows by thresholds that were not found on them."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ def soft_vote(by_member: Sequence[NDArray[np.float32]], weights: Sequence[float]
 
 
 def screened(texts: Sequence[str], statuses: Sequence[str], reads: Reads) -> list[str]:
-    """The rows' statuses, once those that the model cannot read are turned away."""
+    """The rows' statuses, once those that the model cannot read are marked as such."""
     if reads == "anything":
         return list(statuses)
     foreign = not_english([text if status == OK else "" for text, status in zip(texts, statuses, strict=True)])

@@ -22,9 +22,13 @@ def run(work: Work[EvaluateParams]) -> EvaluationReport:
         of_member = np.where(unscored, np.nan, probabilities(pq.read_table(path), labels.names))
         return metrics.score(evaluator.decide(of_member), evaluator.gold, labels)
 
+    given = evaluator.decide(probabilities(pq.read_table(work.inputs["votes"]), labels.names))
+    alarms = [bool(names) for names, gold in zip(given, evaluator.gold, strict=True) if not gold]
     return EvaluationReport(
         rows=len(evaluator.gold),
         folds=work.params.folds,
         vote=scores(work.inputs["votes"]),
         members=list(map(scores, work.numbered("scores"))),
+        unlabelled_rows=len(alarms),
+        false_alarms=sum(alarms),
     )

@@ -1,4 +1,4 @@
-"""Join training rows into one table, less those that a model will be judged on."""
+"""Join training rows into one table, less those that a model will be evaluated on."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq

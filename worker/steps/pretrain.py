@@ -51,7 +51,7 @@ def run(work: Work[PretrainParams]) -> TrainingReport:
 
 
 def mask_tokens(row: Row, places: Row, mask: int, ordinary: Row) -> Row:
-    """BERT's rule: of the tokens to guess, 80% become the mask, 10% an ordinary token, and 10% stay."""
+    """BERT's rule: of the tokens to predict, 80% become the mask, 10% an ordinary token, and 10% stay."""
     draws = torch.rand(len(places)).numpy()
     others = ordinary[torch.randint(len(ordinary), places.shape).numpy()]
     hidden = row.copy()

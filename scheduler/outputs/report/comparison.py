@@ -1,4 +1,4 @@
-"""One training job against another, on the rows that both were judged on."""
+"""One training job against another, on the rows that both were evaluated on."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""How a vote and its members did on the rows that they were judged on."""
+"""How a vote and its members did on the rows that they were evaluated on."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class SeedRange:
 
 
 class Mistake(NamedTuple):
-    """Labels come with their probabilities. A group has none, nor has any label of a row that was turned away."""
+    """Labels come with their probabilities. A group has none, nor has any label of a row that was not scored."""
 
     id: str
     text: str
@@ -106,13 +106,13 @@ def _seed_ranges(members: list[MemberScores], bases: Sequence[str]) -> Iterator[
 
 
 def _mistakes(evaluated: EvaluatedRows) -> Iterator[Mistake]:
-    for row, (guess, truth) in enumerate(zip(evaluated.predicted, evaluated.gold, strict=True)):
-        if guess != truth:
+    for row, (given, truth) in enumerate(zip(evaluated.predicted, evaluated.gold, strict=True)):
+        if given != truth:
             scored = not np.isnan(evaluated.vote[row]).any()
             chances = dict(zip(evaluated.labels.names, evaluated.vote[row].tolist(), strict=True)) if scored else {}
-            right = guess & evaluated.labels.with_ancestors(truth)
+            right = given & evaluated.labels.with_ancestors(truth)
             kinds = (
-                {name: chances.get(name) for name in sorted(names)} for names in (truth - guess, guess - right, right)
+                {name: chances.get(name) for name in sorted(names)} for names in (truth - given, given - right, right)
             )
             yield Mistake(evaluated.ids[row], evaluated.texts[row], *kinds)
 
