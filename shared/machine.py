@@ -4,6 +4,7 @@ import ctypes
 import platform
 import shutil
 import subprocess
+import sys
 from importlib import import_module
 from typing import NamedTuple
 
@@ -47,3 +48,8 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2**31 - 1)
         libc.mallopt(mmap_threshold, 2**25)
+
+
+def do_without_pandas() -> None:
+    """Where pandas is installed, pyarrow takes half a second to import it. Only pctl's own processes call this."""
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]

@@ -38,7 +38,7 @@ def run(tmp_path, monkeypatch, tiny_base):
         ("submit train --base BASE --train lost.json", "lost.json does not exist"),
         ("submit train --base BASE --train odd.json", "'Sarcasm'"),
         ("submit train --base BASE", "--train is missing"),
-        ("submit train --base BASE --train foreign.json", "--recipe multilingual"),
+        ("submit train --base BASE --train foreign.json", "--set reads=anything"),
         ("submit train --train good.json --base FacebookAI/no-such-model", "'FacebookAI/no-such-model' is neither"),
         ("submit train --train good.json --base ./no/such/folder", "'./no/such/folder' is neither"),
         ("submit train --train good.json --base .", "no safetensors"),

@@ -20,7 +20,7 @@ def run(work: Work[NoParams]) -> LlmReport:
     card, shard = MemberCard.read(work.inputs["member"]), pq.read_table(work.inputs["rows"])
     open_chat = partial(Chat, work.llm, checkpoints=work.checkpoints, save_checkpoint=work.save_checkpoint)
     vote = VoteSettings(labels=card.labels)
-    [scores], report = ZeroShot(card, open_chat).score(texts_to_score(shard), vote, work.progress)
+    [scores], report, _ = ZeroShot(card, open_chat).score(texts_to_score(shard), vote, work.progress)
     write_scores(work.out / SCORES_FILE, shard, card.labels, scores)
     rows, failed = len(scores), int(np.isnan(scores).any(axis=1).sum())
     return LlmReport(rows=rows, asked=rows, failed=failed, faults=report.counts, counts={LLM_FAILED: failed})
