@@ -20,6 +20,9 @@ lazy from pctl.worker.ocr.models import find_models
 class Context:
     """Lazy, so that `--help` works whatever the environment says."""
 
+    submitting: list[str] | None = None
+    """In `submit`, the ids of the jobs that it has begun to store."""
+
     @cached_property
     def settings(self) -> Settings:
         return Settings.from_environment(os.environ)

@@ -13,6 +13,7 @@ from pctl.cli.context import Context, example, json_option, model_argument, pass
 from pctl.cli.terminal import confirm, console, print_json, say, table
 from pctl.scheduler.locks import holding
 from pctl.scheduler.registry import models as registry
+from pctl.shared.errors import naming_full_disk
 from pctl.shared.params.common import Reads
 from pctl.shared.records.model import Model
 lazy from pctl.scheduler.registry.exchange import export_model, import_model
@@ -55,7 +56,8 @@ def show(context: Context, reference: str, as_json: bool) -> None:
 @pass_context
 def export(context: Context, reference: str, folder: Path) -> None:
     """Write a transformers or peft folder for each member, and a model card."""
-    export_model(context.store, model := registry.find(context.store, reference), folder)
+    with naming_full_disk(folder, "choose another place"):
+        export_model(context.store, model := registry.find(context.store, reference), folder)
     say(f"Wrote {model.reference} to {folder}.")
 
 

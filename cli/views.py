@@ -42,8 +42,12 @@ def jobs_view(statuses: list[JobStatus]) -> Iterator[RenderableType]:
     yield table(["Job", "Kind", "~What", "State", ">Tasks", ">Left"], rows)
     if running := [task for status in statuses for task in status.tasks if task.progress]:
         yield Group(line(""), _running_view(running))
+    jobs_by_trouble = defaultdict(list)
     for status in statuses:
-        yield from (line(f"{status.summary.id}: {trouble}") for trouble in list(troubles(status))[:2])
+        for trouble in list(troubles(status))[:2]:
+            jobs_by_trouble[trouble].append(status.summary.id)
+    for trouble, [first, *others] in jobs_by_trouble.items():
+        yield line(f"{len(others) + 1:,} jobs: {trouble}" if others else f"{first}: {trouble}")
 
 
 def job_view(status: JobStatus, *, every_task: bool) -> Iterator[RenderableType]:
@@ -78,15 +82,16 @@ def troubles(status: JobStatus) -> Iterator[str]:
         yield f"Waiting for {status.waiting_for}."
     first_by_cause = {task.cause: task for task in reversed(status.tasks) if task.cause and task.state != "cancelled"}
     for cause, task in reversed(first_by_cause.items()):
-        yield f"{name_of(task)} {'failed' if task.state == 'failed' else 'was interrupted'}: {cause}"
+        yield f"{name_of(task)} {'failed' if task.state == 'failed' else 'did not finish'}: {cause}"
 
 
 def name_of(task: TaskStatus) -> str:
     return f"{task.step} ({task.title})" if task.title else task.step
 
 
-def workers_view(workers: Iterable[WorkerInfo]) -> Table:
-    return table(["Worker", "Queues", "~Device"], [(each.name, ",".join(each.queues), each.device) for each in workers])
+def workers_view(workers: list[WorkerInfo]) -> Iterator[RenderableType]:
+    yield table(["Worker", "Queues", "~Device"], [(each.name, ",".join(each.queues), each.device) for each in workers])
+    yield from map(line, dict.fromkeys(f"{each.name.partition('.')[0]}: {each.note}" for each in workers if each.note))
 
 
 def evaluation_view(model: Model) -> Iterator[RenderableType]:
@@ -169,14 +174,14 @@ def _running_view(tasks: list[TaskStatus]) -> Table:
     for task in tasks[:_MOST_TASKS]:
         if beat := task.progress:
             figures = [
-                f"{beat.done:,}/{beat.total:,}" if beat.total else "starting",
+                beat.activity,
                 "" if beat.loss is None else f"loss {beat.loss:.4f}",
                 f"{beat.rate:,.1f}/s, {duration(beat.seconds_left)} left" if beat.rate else "",
                 f"on {beat.worker}",
             ]
             grid.add_row(
                 line(name_of(task)),
-                ProgressBar(beat.total or 1, beat.done, width=14),
+                ProgressBar(1, beat.done / beat.total if beat.total else beat.phase_share or 0, width=14),
                 line(", ".join(filter(None, figures))),
             )
     return grid

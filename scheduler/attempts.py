@@ -6,18 +6,19 @@ A claim is created before any work starts, so a task that kills its worker is co
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from pctl.shared.errors import DamagedError
+from pctl.shared.errors import MachineError, PctlError
 from pctl.shared.records.tasks import Result
 from pctl.shared.settings import Settings
 from pctl.shared.spec import Spec
 from pctl.shared.store import Store
 
 MAX_FAILURES = 3
+LINES_LEFT_OUT = "[pctl] Lines left out of this long log: "
 
 
 class Claim(Spec):
@@ -30,19 +31,37 @@ class Claim(Spec):
 class End(Spec):
     """Why an attempt has no result."""
 
-    outcome: Literal["failed", "released", "voided"]
+    outcome: Literal["failed", "declined", "released", "voided"]
+    """Only a failure counts against the task. A worker declines what its machine cannot run."""
     cause: str = ""
     retryable: bool = True
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        if isinstance(error, MachineError):
+            return cls(outcome="declined", cause=str(error))
+        if isinstance(error, PctlError):
+            return cls(outcome="failed", cause=str(error), retryable=error.retryable)
+        return cls(outcome="failed", cause=f"{type(error).__name__}: {error}")
 
 
 class Beat(Spec):
     worker: str
+    phase: str = ""
+    """What the attempt is busy with, if that is not its step's main work, to which the counts below belong."""
+    phase_share: float | None = None
     done: int = 0
     total: int = 0
     loss: float | None = None
     rate: float | None = None
     """Units of `done` a second."""
     seconds: float = 0.0
+
+    @property
+    def activity(self) -> str:
+        if not self.phase:
+            return f"{self.done:,}/{self.total:,}"
+        return self.phase if self.phase_share is None else f"{self.phase}, {self.phase_share:.0%}"
 
     @property
     def seconds_left(self) -> float | None:
@@ -54,29 +73,44 @@ class Exhausted(NamedTuple):
     cause: str
 
 
-def claim(
-    store: Store, settings: Settings, key: str, worker: str, retry_budget: str, peers: Callable[[], set[str]]
-) -> int | Exhausted | None:
-    """The number of the attempt that is now this worker's, or None if the task is for another.
+class ForAnother:
+    """This worker failed at the task or declined it, and another is alive that has not."""
 
-    `peers` names the living workers that could run the task. A worker with a full disk or a dead GPU fails fast, and so
-    is always the idle one: it must leave what it has failed at to those that have not.
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    retry_budget: str
+    peers: Callable[[], set[str]]
+    """The living workers on the task's route."""
+    waits_for_workers: bool
+    """On a cluster, a task that every worker has declined waits for a new one. On one machine, none will come."""
+
+
+def claim(
+    store: Store, settings: Settings, key: str, worker: str, policy: Policy
+) -> int | Exhausted | ForAnother | None:
+    """The number of the attempt that is now this worker's, or None if the task is taken or waits for a new worker.
+
+    A worker with a full disk or a dead GPU fails fast, and so is always the idle one: it must leave what it has failed
+    at to those that have not.
     """
     last, is_open = _latest(store, key)
     if is_open and not _expire_if_silent(store, settings, key, last):
         return None
-    failures = _failures(store, key, last, retry_budget)
-    if exhausted := _verdict(failures, last):
+    setbacks = _setbacks(store, key, last, policy.retry_budget)
+    if exhausted := _verdict(setbacks, last, policy):
         return exhausted
-    failed = {name for name, _ in failures}
-    if worker in failed and peers() - failed:
-        return None
-    mine = Claim(worker=worker, retry_budget=retry_budget, token=uuid.uuid4().hex)
+    if worker in _declined(setbacks):
+        return ForAnother() if policy.peers() - _declined(setbacks) else None
+    tried = {name for name, _ in setbacks}
+    if worker in tried and policy.peers() - tried:
+        return ForAnother()
+    mine = Claim(worker=worker, retry_budget=policy.retry_budget, token=uuid.uuid4().hex)
     return last + 1 if store.create(_path(key, last + 1, "claim"), mine.encode()) else None
 
 
-def is_exhausted(store: Store, key: str, last: int, retry_budget: str) -> bool:
-    return _verdict(_failures(store, key, last, retry_budget), last) is not None
+def is_exhausted(store: Store, key: str, last: int, policy: Policy) -> bool:
+    return _verdict(_setbacks(store, key, last, policy.retry_budget), last, policy) is not None
 
 
 def rest_seconds(settings: Settings, failures_in_a_row: int) -> float:
@@ -90,7 +124,7 @@ def end(store: Store, key: str, number: int, ended: End) -> None:
 
 
 def ending(store: Store, key: str, number: int) -> End | None:
-    return store.read(_path(key, number, "end"), End)
+    return store.read_if_intact(_path(key, number, "end"), End)
 
 
 def beat(store: Store, key: str, number: int, progress: Beat) -> None:
@@ -98,7 +132,7 @@ def beat(store: Store, key: str, number: int, progress: Beat) -> None:
 
 
 def read_beat(store: Store, key: str, number: int) -> Beat | None:
-    return store.read(_beat_path(key, number), Beat)
+    return store.read_if_intact(_beat_path(key, number), Beat)
 
 
 def stop_beating(store: Store, key: str, number: int) -> None:
@@ -117,23 +151,36 @@ def write_log(store: Store, key: str, number: int, text: str) -> None:
     store.put(_path(key, number, "log"), text.encode())
 
 
-def read_log(store: Store, key: str, number: int) -> str:
-    return (store.get(_path(key, number, "log")) or b"").decode()
+def read_log(store: Store, key: str, number: int) -> dict[int, str]:
+    """Its lines by their numbers, which stay the same as the middle of a long log is dropped."""
+    lines, place = {}, 0
+    for line in (store.get(_path(key, number, "log")) or b"").decode(errors="replace").split("\n")[:-1]:
+        left_out = line.removeprefix(LINES_LEFT_OUT)
+        place += int(left_out) if left_out != line and left_out.isdecimal() else 1
+        lines[place] = line
+    return lines
 
 
-def _failures(store: Store, key: str, last: int, retry_budget: str) -> list[tuple[str, End]]:
-    """The failed attempts that count against the allowance, each with its worker."""
-    failures = []
+def _setbacks(store: Store, key: str, last: int, retry_budget: str) -> list[tuple[str, End]]:
+    """The attempts since the latest submit or retry that failed or were declined, each with its worker."""
+    setbacks = []
     for number in range(1, last + 1):
-        claimed, ended = store.read(_path(key, number, "claim"), Claim), ending(store, key, number)
-        if claimed and claimed.retry_budget == retry_budget and ended and ended.outcome == "failed":
-            failures.append((claimed.worker, ended))
-    return failures
+        claimed, ended = store.read_if_intact(_path(key, number, "claim"), Claim), ending(store, key, number)
+        if claimed and claimed.retry_budget == retry_budget and ended and ended.outcome in ("failed", "declined"):
+            setbacks.append((claimed.worker, ended))
+    return setbacks
 
 
-def _verdict(failures: list[tuple[str, End]], last: int) -> Exhausted | None:
-    if len(failures) >= MAX_FAILURES or any(not ended.retryable for _, ended in failures):
-        return Exhausted(last, failures[-1][1].cause)
+def _declined(setbacks: list[tuple[str, End]]) -> set[str]:
+    return {worker for worker, ended in setbacks if ended.outcome == "declined"}
+
+
+def _verdict(setbacks: list[tuple[str, End]], last: int, policy: Policy) -> Exhausted | None:
+    failures = [ended for _, ended in setbacks if ended.outcome == "failed"]
+    if len(failures) >= MAX_FAILURES or any(not ended.retryable for ended in failures):
+        return Exhausted(last, failures[-1].cause)
+    if (declined := _declined(setbacks)) and not policy.waits_for_workers and policy.peers() <= declined:
+        return Exhausted(last, setbacks[-1][1].cause)
     return None
 
 
@@ -155,10 +202,9 @@ def _expire_if_silent(store: Store, settings: Settings, key: str, number: int) -
     time.sleep(2 * settings.heartbeat + 1)
     if not is_silent():
         return False
-    with suppress(DamagedError):
-        if store.read(f"results/{key}", Result):  # It is silent because it has just finished.
-            return False
-    claimed = store.read(_path(key, number, "claim"), Claim)
+    if store.read_if_intact(f"results/{key}", Result):  # It is silent because it has just finished.
+        return False
+    claimed = store.read_if_intact(_path(key, number, "claim"), Claim)
     cause = f"Its worker ({claimed.worker if claimed else 'unknown'}) fell silent: it was killed, frozen or cut off."
     end(store, key, number, End(outcome="failed", cause=cause))
     return True

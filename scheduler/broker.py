@@ -16,7 +16,6 @@ from pctl.scheduler import attempts
 from pctl.scheduler.journal import Journal
 from pctl.shared.errors import UnavailableError
 from pctl.shared.settings import Settings
-from pctl.shared.steps import Queue
 from pctl.shared.store import Store
 
 RUN = "pctl.run"
@@ -52,8 +51,8 @@ def celery_app(settings: Settings, timeout: float) -> Celery:
     return app
 
 
-def queue_name(store: Store, queue: Queue) -> str:
-    return f"pctl.{store.id}.{queue}"
+def queue_name(store: Store, route: str) -> str:
+    return f"pctl.{store.id}.{route}"
 
 
 class Broker:
@@ -91,32 +90,39 @@ class BrokerDispatch:
         if not (window := self._window(journal)):
             return
         # Redis remembers what was sent, so all senders agree, and when it is wiped everything is sent again at once.
-        names = {index: self._reminder(journal, index) for index in window}
+        names = {index: self._sent_key(journal, index) for index in window}
         with self._broker.connected() as connection:
             redis = connection.default_channel.client
             for (index, name), is_sent in zip(names.items(), redis.mget(names.values()), strict=True):
-                if not is_sent and redis.set(name, 1, nx=True, px=self._patience(1)):
-                    queue = queue_name(self._store, journal.job.tasks[index].queue)
+                if not is_sent and redis.set(name, 1, nx=True, px=self._resend_after(1)):
+                    queue = queue_name(self._store, journal.route(index))
                     self._broker.app.send_task(
                         RUN, (journal.job.id, index), queue=queue, connection=connection, ignore_result=True
                     )
                     times, _ = redis.pipeline().incr(f"{name}:times").expire(f"{name}:times", 600).execute()
-                    redis.pexpire(name, self._patience(times))
+                    redis.pexpire(name, self._resend_after(times))
+
+    def hand_back(self, journal: Journal, index: int) -> None:
+        with self._broker.connected() as connection:
+            connection.default_channel.client.delete(self._sent_key(journal, index))
+        self.send(journal)
 
     def _window(self, journal: Journal) -> list[int]:
-        queued: Counter[str] = Counter()
+        queued: Counter[tuple[str, bool]] = Counter()
         window = []
         for index in journal.ready(attempts.running(self._store, self._settings)):
-            queued[queue := journal.job.tasks[index].queue] += 1
-            if queued[queue] <= WINDOW:
+            # Tasks that wait for a better machine must not hold up those that any can run.
+            is_declined = index in journal.marks and journal.marks[index].word == "declined"
+            queued[kind := (journal.route(index), is_declined)] += 1
+            if queued[kind] <= WINDOW:
                 window.append(index)
         return window
 
-    def _reminder(self, journal: Journal, index: int) -> str:
+    def _sent_key(self, journal: Journal, index: int) -> str:
         tried = journal.marks[index].attempts if index in journal.marks else 0
         return f"pctl.{self._store.id}.sent:{journal.job.id}:{journal.round.number}:{index}:{tried}"
 
-    def _patience(self, times: int) -> int:
+    def _resend_after(self, times: int) -> int:
         """Milliseconds until a task that has been sent so many times is sent again."""
         return round(1000 * self._settings.silence * min(1, 2 ** min(times, 3) / 8))
 

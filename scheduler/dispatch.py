@@ -14,11 +14,15 @@ class Dispatch(Protocol):
     def send(self, journal: Journal) -> None:
         """See to it that workers come for the job's ready tasks."""
 
+    def hand_back(self, journal: Journal, index: int) -> None:
+        """Offer a task to the other workers, after one was called to it that must leave it to them."""
 
-def dispatch_for(store: Store, settings: Settings) -> Dispatch:
+
+def dispatch_for(store: Store, settings: Settings, *, starting: bool = False) -> Dispatch:
+    """`starting` is for a submit or a retry."""
     if settings.broker:
         return BrokerDispatch(store, settings)
-    return LocalDispatch(store, settings)
+    return LocalDispatch(store, settings, starting=starting)
 
 
 def advance(journal: Journal, settings: Settings, dispatch: Dispatch | None) -> None:

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 
-from pctl.scheduler import llm_failures, task_results
+from pctl.scheduler import llm_failures, routes, task_results
 from pctl.scheduler.journal import Ending, Journal, Mark, Round
 from pctl.scheduler.locks import holding
 from pctl.scheduler.registry import models
+from pctl.scheduler.routes import Fingerprint
 from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.records.job import Job, JobKind, State
 from pctl.shared.records.tasks import Result
@@ -35,16 +36,27 @@ def submit(store: Store, settings: Settings, job: Job) -> Journal:
     """Call it holding the submit lock, from before the job's files were stored."""
     journal = Journal(store, job)
     llm_failures.ask_again(store, job)
-    _begin(journal, 1, local=not settings.broker)
+    uses_llm = any(task.queue == "llm" for task in job.tasks)
+    _begin(journal, 1, local=not settings.broker, llm=routes.fingerprint(store, settings.llm) if uses_llm else None)
     store.put(f"jobs/{job.id}", job.encode())  # Last, so that a job that exists is whole.
     return journal
 
 
 def retry(journal: Journal, settings: Settings) -> None:
-    """Give what has not finished a fresh allowance of attempts."""
+    """Give what has not finished new attempts. The job keeps its LLM endpoint, but may get another key for it."""
+    current, local = journal.refresh().round, not settings.broker
+    llm, ours = current.llm, routes.fingerprint(journal.store, settings.llm)
+    if llm and ours and ours.endpoint == llm.endpoint:
+        llm = ours
+    elif llm and local and _asks_llm_again(journal):
+        raise InputError(
+            f"Job {journal.job.id} sends its texts only to the LLM endpoint that it was submitted with. Set "
+            "PCTL_LLM_URL and PCTL_LLM_MODEL as they were then. To use another endpoint, submit the job again: what "
+            "has finished is reused."
+        )
     with holding(journal.store, settings, "submit"):
         llm_failures.ask_again(journal.store, journal.job)
-        _begin(journal, journal.refresh().round.number + 1, local=not settings.broker)
+        _begin(journal, journal.refresh().round.number + 1, local=local, llm=llm)
 
 
 def repair(journal: Journal, settings: Settings, current: Round, damaged: Iterable[str]) -> None:
@@ -52,7 +64,7 @@ def repair(journal: Journal, settings: Settings, current: Round, damaged: Iterab
     with holding(journal.store, settings, "submit"):
         for key in damaged:
             task_results.void(journal.store, key)
-        _begin(journal, current.number + 1, local=current.local, retry_budget=current.retry_budget)
+        _begin(journal, current.number + 1, local=current.local, llm=current.llm, retry_budget=current.retry_budget)
     if (ending := journal.ending_of(current.number)) and ending.state == "cancelled":
         cancel(journal)
 
@@ -61,6 +73,11 @@ def cancel(journal: Journal) -> None:
     while not journal.refresh().ending:  # A repair may start another round meanwhile.
         journal.end(journal.round.number, Ending(state="cancelled"))
     _close(journal)
+
+
+def abandon(store: Store, job_id: str) -> None:
+    """Cancel a job whose records cannot be read. `gc` then frees it."""
+    store.delete(*(f"open/{entry.name}" for entry in store.list("open") if entry.name.rpartition(".")[0] == job_id))
 
 
 def finish(journal: Journal, settings: Settings) -> None:
@@ -79,7 +96,7 @@ def finish(journal: Journal, settings: Settings) -> None:
         _close(journal)
 
 
-def survey(store: Store, job: Job, *, asking_again: bool = False) -> dict[int, Mark]:
+def find_done(store: Store, job: Job, *, asking_again: bool = False) -> dict[int, Mark]:
     """The tasks that are done already: they have a result, made from the inputs that they would be given now.
 
     With `asking_again` it is what a submit would find, which reuses no result with rows that the LLM failed at.
@@ -110,7 +127,7 @@ def all_ids(store: Store) -> list[str]:
 def open_rounds(store: Store) -> dict[str, int]:
     """The latest round of each job that has not ended, oldest job first."""
     names = (entry.name.rpartition(".") for entry in store.list("open"))
-    return {job_id: int(number) for job_id, _, number in names}
+    return {job_id: int(number) for job_id, _, number in names if number.isdecimal()}
 
 
 def summarise(journal: Journal, is_running: bool = False) -> Summary:
@@ -129,7 +146,7 @@ def summarise(journal: Journal, is_running: bool = False) -> Summary:
 
 
 def stored_summary(store: Store, job_id: str) -> Summary | None:
-    return store.read(f"summaries/{job_id}", Summary)
+    return store.read_if_intact(f"summaries/{job_id}", Summary)
 
 
 def require_done(journal: Journal) -> None:
@@ -148,11 +165,11 @@ class OpenJobs:
         self._journals: dict[str, Journal] = {}
 
     def get(self, job_id: str) -> Journal | None:
-        if journal := self._journals.get(job_id):
-            return journal.refresh()
         try:
+            if journal := self._journals.get(job_id):
+                return journal.refresh()
             return self._journals.setdefault(job_id, Journal.open(self._store, job_id))
-        except InputError, DamagedError:  # Not written yet, removed, or a later version's.
+        except InputError, DamagedError:  # Not written yet, removed, or unreadable.
             return None
 
     def all(self) -> list[Journal]:
@@ -161,10 +178,19 @@ class OpenJobs:
         return list(journals.values())
 
 
-def _begin(journal: Journal, number: int, *, local: bool, retry_budget: str | None = None) -> None:
-    found = survey(journal.store, journal.job)
+def _asks_llm_again(journal: Journal) -> bool:
+    done = find_done(journal.store, journal.job, asking_again=True)
+    return any(task.queue == "llm" and index not in done for index, task in enumerate(journal.job.tasks))
+
+
+def _begin(
+    journal: Journal, number: int, *, local: bool, llm: Fingerprint | None, retry_budget: str | None = None
+) -> None:
+    found = find_done(journal.store, journal.job)
     journal.store.put(f"open/{journal.job.id}.{number:04}", b"")  # First, so that no round goes unseen.
-    journal.begin(Round(number=number, retry_budget=retry_budget or uuid.uuid4().hex, local=local, found=found))
+    journal.begin(
+        Round(number=number, retry_budget=retry_budget or uuid.uuid4().hex, local=local, found=found, llm=llm)
+    )
     journal.refresh()
 
 

@@ -15,7 +15,8 @@ from typing import Literal, NamedTuple, cast
 
 from pydantic import Field
 
-from pctl.shared.errors import InputError
+from pctl.scheduler.routes import Fingerprint
+from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.records.job import Job, State
 from pctl.shared.spec import Spec
 from pctl.shared.store import Store
@@ -23,13 +24,18 @@ from pctl.shared.store import Store
 LOOKAHEAD = 1000
 """How many unsettled tasks are looked through for ready ones. It bounds how many of one job's can run at once."""
 
-Word = Literal["done", "reused", "failed", "unfinished"]
+Word = Literal["done", "reused", "failed", "unfinished", "declined"]
+"""A task is declined by a worker whose machine cannot run it, and then waits for another."""
 
 
 class Mark(NamedTuple):
     word: Word
     attempts: int
     seconds: float = 0.0
+
+    @property
+    def is_final(self) -> bool:
+        return self.word not in ("unfinished", "declined")
 
 
 class Round(Spec):
@@ -38,6 +44,7 @@ class Round(Spec):
     local: bool
     """Whether it was started with no broker, so that local workers should take it."""
     found: dict[int, Mark]
+    llm: Fingerprint | None = None
 
 
 class Ending(Spec):
@@ -55,11 +62,10 @@ class Journal:
         self.round = Round(number=0, retry_budget="", local=False, found={})
         self.ending: Ending | None = None
         self.marks: dict[int, Mark] = {}
-        self._foreign = [index for index, task in enumerate(job.tasks) if not task.is_known]
-        places = {task.key: index for index, task in enumerate(job.tasks)}
-        self._needs = [[places[key] for key in task.needs] for task in job.tasks]
-        self._lost: set[int] = set()  # Failed, or in need of a task that is lost.
-        self._settled = 0  # Every task before this one is done or lost.
+        self.places = {task.key: index for index, task in enumerate(job.tasks)}
+        self._needs = [[self.places[key] for key in task.needs] for task in job.tasks]
+        self._blocked: set[int] = set()  # Failed, or in need of a task that failed.
+        self._settled = 0  # Every task before this one is done, or can never be.
         self._lock = threading.RLock()
 
     @classmethod
@@ -67,12 +73,10 @@ class Journal:
         job = store.read(f"jobs/{job_id}", Job)
         if not job:
             raise InputError(f"There is no job {job_id!r} in {store.url}. `pctl status` lists the jobs.")
+        keys = {task.key for task in job.tasks}
+        if job.id != job_id or not all(task.needs <= keys for task in job.tasks):
+            raise DamagedError(f"{store.url}/jobs/{job_id} is damaged.")
         return cls(store, job).refresh()
-
-    @property
-    def is_known(self) -> bool:
-        """Whether this version of pctl can run all that is left. It can build on another version's results."""
-        return all(map(self.is_done, self._foreign))
 
     def refresh(self) -> Journal:
         with self._lock:
@@ -104,19 +108,32 @@ class Journal:
         mark = self.marks.get(index)
         return mark is not None and mark.word in ("done", "reused")
 
-    def has_work_on(self, queues: Container[str]) -> bool:
-        """Ending the job is work for anyone."""
+    def route(self, index: int) -> str:
+        queue, current = self.job.tasks[index].queue, self.round
+        if queue != "llm":
+            return queue
+        return current.llm.route(local=current.local) if current.llm else "cpu"  # Where `refusal` fails it.
+
+    def refusal(self, index: int) -> str | None:
+        """Why the task must not run: its result would not be what its key stands for, or its endpoint is unknown."""
+        task = self.job.tasks[index]
+        if not task.is_known:
+            return "Another version of pctl planned this task. Submit the job again, with the workers' version."
+        if task.queue == "llm" and not self.round.llm:
+            return "The job names no LLM endpoint, so no text was sent. Submit the job again, with one set."
+        return None
+
+    def routes_left(self) -> set[str]:
         with self._lock:
-            tasks = self.job.tasks
-            left = (index for index in range(self._settled, len(tasks)) if not self._is_settled(index))
-            return self._settled == len(tasks) or any(tasks[index].queue in queues for index in left)
+            left = (index for index in range(self._settled, len(self.job.tasks)) if not self._is_settled(index))
+            return set(map(self.route, left))
 
     def outcome(self) -> tuple[int, State | None]:
         """The round, and how it should end if nothing is left to run."""
         with self._lock:
             if self._settled < len(self.job.tasks):
                 return self.round.number, None
-            return self.round.number, "failed" if self._lost else "done"
+            return self.round.number, "failed" if self._blocked else "done"
 
     def begin(self, new: Round) -> None:
         self.store.create(self._path(f"{new.number:04}"), new.encode())
@@ -138,12 +155,12 @@ class Journal:
         match name.split("."):
             case [_] if new := self.store.read(self._path(name), Round):
                 self.round, self.ending, self.marks = new, None, dict(new.found)
-                self._lost, self._settled = set(), 0
+                self._blocked, self._settled = set(), 0
             case [_, "end"]:
                 self.ending = self.ending or self.ending_of(self.round.number)
             case [_, index, attempt, word, milliseconds]:
                 known = self.marks.get(int(index))
-                if not known or known.word == "unfinished":  # A task settles once in a round.
+                if not known or not known.is_final:  # A task settles once in a round.
                     self.marks[int(index)] = Mark(cast(Word, word), int(attempt), int(milliseconds) / 1000)
 
     def _is_settled(self, index: int) -> bool:
@@ -151,9 +168,9 @@ class Journal:
         if self.is_done(index):
             return True
         mark = self.marks.get(index)
-        if (mark and mark.word == "failed") or not self._lost.isdisjoint(self._needs[index]):
-            self._lost.add(index)
-        return index in self._lost
+        if (mark and mark.word == "failed") or not self._blocked.isdisjoint(self._needs[index]):
+            self._blocked.add(index)
+        return index in self._blocked
 
     def _mark_path(self, round_number: int, index: int, mark: Mark) -> str:
         return self._path(f"{round_number:04}.{index:08}.{mark.attempts:04}.{mark.word}.{round(mark.seconds * 1000)}")

@@ -1,17 +1,16 @@
 """What a job is doing, for people and for scripts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from statistics import fmean
 
-from pctl.scheduler import attempts, jobs, slots
+from pctl.scheduler import attempts, jobs, routes, slots
 from pctl.scheduler.attempts import Beat
 from pctl.scheduler.journal import Journal, Mark
+from pctl.scheduler.slots import WorkerInfo
 from pctl.shared.records.job import State
-from pctl.shared.records.tasks import Task
 from pctl.shared.settings import Settings
-from pctl.shared.steps import Queue
+from pctl.shared.steps import QUEUES, Queue
 
 _MOST_CAUSES = 50  # Each costs a request. `pctl logs` has them all.
 
@@ -45,22 +44,26 @@ def job_status(journal: Journal, settings: Settings) -> JobStatus:
     """Give it a journal that is fresh."""
     running = {} if journal.ending and journal.ending.state == "done" else attempts.running(journal.store, settings)
     tasks = [_task_status(journal, index, running) for index in range(len(journal.job.tasks))]
-    troubled = [index for index, mark in journal.marks.items() if mark.word in ("failed", "unfinished")]
+    troubled = [index for index, mark in journal.marks.items() if mark.word not in ("done", "reused")]
     for index in sorted(troubled, key=lambda index: tasks[index].state != "failed")[:_MOST_CAUSES]:
         tasks[index].cause = journal.cause(index)
     summary = jobs.summarise(journal, is_running=any(task.state == "running" for task in tasks))
     if journal.ending:
         return JobStatus(summary=summary, tasks=tasks, cause=journal.ending.cause)
-    waiting = [journal.job.tasks[index] for index in journal.ready(running)]
-    waiting_for = _waiting_for(journal, settings, waiting, any(task.progress for task in tasks))
-    return JobStatus(summary=summary, tasks=tasks, waiting_for=waiting_for, seconds_left=_seconds_left(tasks))
+    workers = slots.living_workers(journal.store, settings)
+    return JobStatus(
+        summary=summary,
+        tasks=tasks,
+        waiting_for=_waiting_for(journal, settings, tasks, journal.ready(running), workers),
+        seconds_left=seconds_left(journal, tasks, workers),
+    )
 
 
 def _task_status(journal: Journal, index: int, running: Mapping[str, int]) -> TaskStatus:
     task, mark = journal.job.tasks[index], journal.marks.get(index, Mark("unfinished", 0))
     state: State = "pending"
     number, progress = mark.attempts, None
-    if mark.word != "unfinished":
+    if mark.is_final:
         state = "failed" if mark.word == "failed" else "done"
     elif journal.ending:
         state = "cancelled" if journal.ending.state == "cancelled" else "pending"
@@ -81,37 +84,44 @@ def _task_status(journal: Journal, index: int, running: Mapping[str, int]) -> Ta
     )
 
 
-def _waiting_for(journal: Journal, settings: Settings, waiting: list[Task], is_running: bool) -> str | None:
-    workers = slots.living_workers(journal.store, settings) if waiting else []
-    for task in {task.step: task for task in waiting}.values():
-        queue, step, version = task.queue, task.step, task.version
-        on_queue = [worker for worker in workers if queue in worker.queues]
-        if not any(worker.can_run(task) for worker in on_queue):
-            if on_queue or not journal.is_known:
-                return f"a worker with version {version} of the {step} step. Run one, or submit the job again"
-            if queue == "llm" and not (journal.round.local and settings.llm):
-                return "a worker on the llm queue. Run `pctl worker` with PCTL_LLM_URL and PCTL_LLM_MODEL set"
-            return (
-                "the local worker to start"
-                if journal.round.local
-                else f"a worker on the {queue} queue. Run `pctl worker`"
-            )
-    return f"a worker on the {waiting[0].queue} queue to come free" if waiting and not is_running else None
+def _waiting_for(
+    journal: Journal, settings: Settings, tasks: list[TaskStatus], waiting: list[int], workers: list[WorkerInfo]
+) -> str | None:
+    served = {route for worker in workers for route in worker.routes}
+    for index in waiting:
+        queue, route = tasks[index].queue, journal.route(index)
+        if route in served:
+            continue
+        if not journal.round.local:
+            endpoint = " with the PCTL_LLM_URL and PCTL_LLM_MODEL that the job was submitted with" * (queue == "llm")
+            return f"a worker on the {queue} queue. Run `pctl worker`{endpoint}"
+        if route in routes.served(journal.store, QUEUES, settings.llm):
+            return "the local worker to start"
+        return "its own LLM endpoint. Run `pctl wait` with the PCTL_LLM_* settings that the job was submitted with"
+    for index in waiting:
+        if index in journal.marks and journal.marks[index].word == "declined":
+            return f"another worker on the {tasks[index].queue} queue, whose machine can run {tasks[index].step}"
+    if waiting and not any(task.progress for task in tasks):
+        return f"a worker on the {tasks[waiting[0]].queue} queue to come free"
+    return None
 
 
-def _seconds_left(tasks: list[TaskStatus]) -> float | None:
-    """A task that has not started is taken to last as long as the others of its step, or no time if there are none."""
-    lengths: defaultdict[str, list[float]] = defaultdict(list)
-    under_way = []
-    for task in tasks:
-        if task.progress and (left := task.progress.seconds_left) is not None:
-            under_way.append(left)
-            lengths[task.step].append(task.seconds + left)
-        elif task.state == "done" and task.seconds:
-            lengths[task.step].append(task.seconds)
-    typical = {step: fmean(seconds) for step, seconds in lengths.items()}
-    to_start = [
-        task for task in tasks if task.state in ("pending", "running") and not (task.progress and task.progress.rate)
-    ]
-    total = sum(under_way) + sum(typical.get(task.step, 0) for task in to_start)
-    return max([total / max(1, sum(task.state == "running" for task in tasks)), *under_way]) or None
+def seconds_left(journal: Journal, tasks: list[TaskStatus], workers: list[WorkerInfo]) -> float | None:
+    """The time that the busiest route needs, or None while no task has shown its speed.
+
+    A task is taken to last as long, for its cost, as the others of its step, or no time if there are none.
+    """
+    seconds, costs = defaultdict[str, float](float), defaultdict[str, float](float)
+    measured = [task.progress.seconds_left if task.progress else None for task in tasks]
+    for planned, task, left in zip(journal.job.tasks, tasks, measured, strict=True):
+        if left is not None or (task.state == "done" and task.seconds):
+            seconds[task.step] += task.seconds + (left or 0)
+            costs[task.step] += planned.cost
+    by_route = defaultdict[str, list[float]](list)
+    for index, (planned, task, left) in enumerate(zip(journal.job.tasks, tasks, measured, strict=True)):
+        if task.state in ("pending", "running"):
+            expected = planned.cost * seconds[task.step] / (costs[task.step] or 1)
+            by_route[journal.route(index)].append(max(0, expected - task.seconds) if left is None else left)
+    sharing = Counter(route for worker in workers for route in worker.routes)
+    needs = (max(sum(times) / max(1, sharing[route]), *times) for route, times in by_route.items())
+    return max(needs, default=0) or None

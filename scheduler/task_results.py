@@ -13,10 +13,7 @@ from pctl.shared.store import Store
 
 
 def find(store: Store, key: str) -> Result | None:
-    try:
-        return store.read(_path(key), Result)
-    except DamagedError:
-        return None
+    return store.read_if_intact(_path(key), Result)
 
 
 def require(store: Store, key: str) -> Result:

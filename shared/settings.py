@@ -60,6 +60,8 @@ class Settings:
     silence: float = 45.0
     """Seconds without a heartbeat after which an attempt counts as dead."""
     checkpoint_seconds: float = 240.0
+    stall: float = 1800.0
+    """Seconds without progress after which an attempt counts as hung."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What these settings were read from, to hand on to the processes that pctl starts."""
@@ -82,14 +84,16 @@ class Settings:
         keys = [
             env.get(name, "") for name in ("PCTL_LLM_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
         ]
+        llm = Llm.from_environment(env)
         return cls(
             store=store.rstrip("/") if store.startswith("s3://") else str(Path(store).expanduser().resolve()),
             cache=Path(env.get("PCTL_CACHE") or platformdirs.user_cache_path("pctl")).expanduser().resolve(),
             cache_bytes=int(_positive(env, "PCTL_CACHE_GB", cls.cache_bytes / 1e9) * 1e9),
             broker=broker,
-            llm=Llm.from_environment(env),
+            llm=llm,
             silence=_positive(env, "PCTL_SILENCE_SECONDS", cls.silence),
             checkpoint_seconds=_positive(env, "PCTL_CHECKPOINT_SECONDS", cls.checkpoint_seconds),
+            stall=_positive(env, "PCTL_STALL_SECONDS", max(cls.stall, 3 * llm.timeout if llm else 0)),
             secrets=tuple(secret for secret in (*passwords, *map(unquote, passwords), *keys) if secret),
             environment=dict(environment),
         )

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,7 @@ class System:
         self.folder = folder
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PCTL_")}
         ours = {"PCTL_STORE": str(folder / "store"), "PCTL_CACHE": str(folder / "cache"), "OMP_NUM_THREADS": "1"}
+        ours["XDG_STATE_HOME"] = str(folder / "state")
         self.env = inherited | ours | {"PCTL_SILENCE_SECONDS": "6"} | variables
         self.started = []
         self._store = None
@@ -77,6 +79,11 @@ class System:
             self.started.append(process := subprocess.Popen([*prefix, PCTL, *map(str, arguments)], **options))
         process.log = log
         return process
+
+    def patched(self, code):
+        """The variables under which every Python process runs `code` first."""
+        (folder := Path(tempfile.mkdtemp(dir=self.folder))).joinpath("sitecustomize.py").write_text(code)
+        return {"PYTHONPATH": os.pathsep.join([str(folder), *filter(None, [self.env.get("PYTHONPATH")])])}
 
     def status(self, job):
         """Without the command, which would start a local worker."""

@@ -1,9 +1,9 @@
 """`pctl doctor`. Each check says what it found, or raises an error that names the cure."""
 
 import shutil
-import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -11,11 +11,11 @@ import click
 
 from pctl.cli.context import Context, example, json_option, pass_context
 from pctl.cli.terminal import console, print_json, table
-from pctl.scheduler import slots
+from pctl.scheduler import routes, slots
 from pctl.shared import machine
 from pctl.shared.errors import InputError, PctlError, UnavailableError
 from pctl.shared.settings import Settings
-from pctl.shared.store import FORMAT_VERSION, check_create, open_store
+from pctl.shared.store import FORMAT_VERSION, check_usable, open_store
 lazy from pctl.scheduler.broker import Broker
 lazy from pctl.worker.models.llm.endpoint import check_endpoint
 
@@ -52,7 +52,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
 
 
 def _store(settings: Settings) -> str:
-    check_create(store := open_store(settings.store, patience=3))
+    check_usable(store := open_store(settings.store, patience=3))
     if (skew := abs(store.now() - time.time())) > _MOST_SKEW:
         raise UnavailableError(f"This machine's clock is {skew / 60:.0f} minutes from the store's. Set it, or run NTP.")
     return f"{store.url}, format {FORMAT_VERSION}"
@@ -67,30 +67,31 @@ def _broker(settings: Settings) -> str:
 
 def _workers(settings: Settings) -> str:
     try:
-        workers = slots.living_workers(open_store(settings.store, patience=3), settings)
+        workers = slots.living_workers(store := open_store(settings.store, patience=3), settings)
     except PctlError:
         raise UnavailableError("Workers are found through the store. Mend that first.") from None
     if not settings.broker:
         return f"{len(workers)} running. Local workers start when there is work."
-    served = {queue for worker in workers for queue in worker.queues}
-    if missing := [queue for queue in ("gpu", "cpu", *["llm"] * bool(settings.llm)) if queue not in served]:
+    served = {route for worker in workers for route in worker.routes}
+    if missing := [queue for queue in ("gpu", "cpu") if queue not in served]:
         raise UnavailableError(
             f"No worker serves {' or '.join(missing)}. Run `pctl worker` with this store and broker."
         )
-    if others := [worker.name for worker in workers if worker.steps != slots.step_versions()]:
-        raise UnavailableError(f"{', '.join(others)}: another version of pctl. Install the same on every machine.")
-    return f"{len(workers)} running, on the queues {', '.join(sorted(served))}."
+    if (llm := routes.fingerprint(store, settings.llm)) and llm.route(local=False) not in served:
+        raise UnavailableError("No worker has this LLM endpoint. Run `pctl worker` with the same URL and model.")
+    kinds = Counter(f"{','.join(worker.queues)} on {worker.device}" for worker in workers)
+    notes = dict.fromkeys(worker.note for worker in workers if worker.note)
+    return " ".join([f"{'; '.join(f'{count} for {kind}' for kind, count in sorted(kinds.items()))}.", *notes])
 
 
 def _gpu(settings: Settings) -> str:
-    if not (cards := machine.gpus(settings.environment.get("CUDA_VISIBLE_DEVICES"))):
-        return f"None here, so models run on {machine.cores()} CPU cores."
-    names = ", ".join(card.name for card in cards)
-    if subprocess.run(
-        [sys.executable, "-c", "import torch; torch.ones(1, device='cuda')"], capture_output=True
-    ).returncode:
-        raise UnavailableError(f"torch cannot use {names}. Install a build of torch for this driver's CUDA version.")
-    return names
+    cards, problems = slots.find_gpus(settings)
+    where = f"Models run on {', '.join(card.name for card in cards)}."
+    if problems:
+        found = " ".join([where, *problems]) if cards else slots.why_cpu(settings)
+        cure = "Install a driver and a build of torch that suit the card, or leave it out of CUDA_VISIBLE_DEVICES."
+        raise UnavailableError(f"{found} {cure}")
+    return where if cards else f"{slots.why_cpu(settings)} It has {machine.cores()} cores."
 
 
 def _cache(settings: Settings) -> str:

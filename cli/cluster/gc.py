@@ -6,6 +6,7 @@ from pctl.cli.context import Context, example, pass_context, yes_option
 from pctl.cli.terminal import confirm, say
 from pctl.scheduler import gc as garbage_collection
 from pctl.scheduler.locks import holding
+from pctl.worker.runtime.cache import Cache
 
 
 @click.command(epilog=example("pctl gc --keep-days 30"))
@@ -14,7 +15,10 @@ from pctl.scheduler.locks import holding
 @yes_option
 @pass_context
 def gc(context: Context, keep_days: float, dry_run: bool, yes: bool) -> None:
-    """Free what no model, unfinished job or recent job refers to. Safe while jobs run."""
+    """Free what no model, unfinished job or recent job refers to. Safe while jobs run.
+
+    The copies in this machine's cache go too, and workers elsewhere drop theirs.
+    """
     store = context.store
     shown = garbage_collection.find_garbage(store, keep_days)
     for job_id in shown.jobs:
@@ -24,4 +28,6 @@ def gc(context: Context, keep_days: float, dry_run: bool, yes: bool) -> None:
         return
     with holding(store, context.settings, "gc"):
         freed = garbage_collection.collect(store, keep_days, shown)
+    (cache := Cache(store, context.settings)).follow_gc()
+    cache.trim()
     say(f"Freed {freed / 1e6:,.1f} MB.")

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 
 from rich.console import Group
@@ -11,6 +11,7 @@ from rich.live import Live
 from pctl.cli import views
 from pctl.cli.context import Context
 from pctl.cli.terminal import console, duration, say
+from pctl.scheduler import slots
 from pctl.scheduler.dispatch import advance, dispatch_for
 from pctl.scheduler.journal import Journal
 from pctl.scheduler.registry import models
@@ -23,9 +24,17 @@ _LINE_SECONDS = 30  # Between progress lines, when they go to a file.
 
 def start_job(context: Context, journal: Journal) -> None:
     try:
-        advance(journal, context.settings, dispatch_for(context.store, context.settings))
+        advance(journal, context.settings, dispatch_for(context.store, context.settings, starting=True))
     except UnavailableError as error:
         say(f"{error} The job is stored, and workers take it up as soon as they can.", err=True)
+
+
+def warn_of_unusable_gpus(context: Context, journals: Iterable[Journal]) -> None:
+    """A background worker has no terminal to say it on."""
+    if any(journal.round.local and "gpu" in journal.routes_left() for journal in journals):
+        cards, problems = slots.find_gpus(context.settings)
+        if problems:
+            say(" ".join(problems) if cards else slots.why_cpu(context.settings), err=True)
 
 
 def watch(context: Context, journal: Journal) -> Iterator[JobStatus]:
@@ -61,7 +70,10 @@ def follow(context: Context, journal: Journal) -> JobStatus:
                     last = time.monotonic()
                     left = [f"About {duration(status.seconds_left)} left."] if status.seconds_left else []
                     done = f"{status.summary.done:,} of {status.summary.total:,} tasks done."
-                    say(" ".join([done, *left, *views.troubles(status)]), err=True)
+                    running = [
+                        f"{views.name_of(task)}: {task.progress.activity}." for task in status.tasks if task.progress
+                    ]
+                    say(" ".join([done, *left, *running[:2], *views.troubles(status)]), err=True)
     except KeyboardInterrupt:
         say(f"The job goes on. `pctl wait {job_id}` follows it, and `pctl cancel {job_id}` stops it.", err=True)
         sys.exit(130)

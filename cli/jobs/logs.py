@@ -26,10 +26,10 @@ def logs(context: Context, job_id: str, follow: bool) -> None:
         for status in watch(context, journal) if follow else [job_status(journal, context.settings)]:
             for task in status.tasks:
                 for number in (each for each in range(1, task.attempts + 1) if (task.key, each) not in whole):
-                    lines = attempts.read_log(context.store, task.key, number).splitlines()
-                    for line in lines[printed.get((task.key, number), 0) :]:
-                        say(f"{views.name_of(task)} #{number} {line}")
-                    printed[task.key, number] = len(lines)
+                    for place, line in attempts.read_log(context.store, task.key, number).items():
+                        if place > printed.get((task.key, number), 0):
+                            say(f"{views.name_of(task)} #{number} {line}")
+                            printed[task.key, number] = place
                     if task.state != "running" or number < task.attempts:
                         whole.add((task.key, number))
         for trouble in views.troubles(status):

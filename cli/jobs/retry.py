@@ -3,7 +3,7 @@
 import click
 
 from pctl.cli.context import Context, example, job_argument, pass_context
-from pctl.cli.jobs.following import follow, print_outcome, require_success, start_job
+from pctl.cli.jobs.following import follow, print_outcome, require_success, start_job, warn_of_unusable_gpus
 from pctl.cli.terminal import say
 from pctl.scheduler import jobs, llm_failures
 from pctl.scheduler.journal import Journal
@@ -20,6 +20,7 @@ def retry(context: Context, job_id: str, waiting: bool) -> None:
     has_failed_rows = not journal.job.model and llm_failures.incomplete(context.store, journal.job)
     if jobs.summarise(journal).state != "done" or has_failed_rows:
         jobs.retry(journal, context.settings)
+        warn_of_unusable_gpus(context, [journal])
         start_job(context, journal)
     summary = jobs.summarise(journal)
     say(f"Job {job_id} has {summary.total - summary.done:,} of its {summary.total:,} tasks left to run.")

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import nullcontext, suppress
+from functools import cached_property
 from typing import Any
 
 import click
@@ -12,10 +13,11 @@ from pctl.cli import views
 from pctl.cli.context import Context, complete_job, example, json_option, pass_context
 from pctl.cli.terminal import console, print_json
 from pctl.scheduler import jobs, slots
-from pctl.scheduler.dispatch import advance, dispatch_for
+from pctl.scheduler.dispatch import Dispatch, advance, dispatch_for
 from pctl.scheduler.journal import Journal
 from pctl.scheduler.registry import models
 from pctl.scheduler.status import JobStatus, job_status
+from pctl.shared.errors import DamagedError, InputError
 
 _RECENT = 15
 
@@ -63,13 +65,22 @@ class _Board:
     def __init__(self, context: Context, job_id: str | None, every: bool) -> None:
         self._store, self._settings, self._job_id, self._every = context.store, context.settings, job_id, every
         self.journals: dict[str, Journal] = {}
+        self._unreadable: dict[str, str] = {}
+
+    @cached_property
+    def _dispatch(self) -> Dispatch:
+        return dispatch_for(self._store, self._settings)
 
     def as_json(self) -> dict[str, Any]:
         if self._job_id:
             detailed, journal = self._detailed(self._job_id), self.journals[self._job_id]
             return job_json(detailed) | scores_json(journal) | {"notes": journal.job.all_notes}
         listed = [{name: value for name, value in job_json(each).items() if name != "tasks"} for each in self._listed()]
-        return {"jobs": listed, "workers": slots.living_workers(self._store, self._settings)}
+        return {
+            "jobs": listed,
+            "unreadable": self._unreadable,
+            "workers": slots.living_workers(self._store, self._settings),
+        }
 
     def view(self) -> Group:
         if self._job_id:
@@ -80,19 +91,23 @@ class _Board:
             parts += map(views.line, journal.job.all_notes)
         else:
             listed = self._listed()
-            parts = [*views.jobs_view(listed)] if listed else [views.line(f"There are no jobs in {self._store.url}.")]
+            parts = [*views.jobs_view(listed)] if listed else []
+            parts += (views.line(f"Job {job_id} cannot be read: {why}") for job_id, why in self._unreadable.items())
+            parts = parts or [views.line(f"There are no jobs in {self._store.url}.")]
         if workers := slots.living_workers(self._store, self._settings):
-            parts += [views.line(""), views.workers_view(workers)]
+            parts += [views.line(""), *views.workers_view(workers)]
         return Group(*parts)
 
     def _listed(self) -> list[JobStatus]:
         ids, unfinished = jobs.all_ids(self._store), jobs.open_rounds(self._store)
-        statuses = []
+        statuses, self._unreadable = [], {}
         for job_id in (each for each in ids if self._every or each in unfinished or each in ids[-_RECENT:]):
-            summary = None if job_id in unfinished else jobs.stored_summary(self._store, job_id)
-            statuses.append(
-                JobStatus(summary=summary) if summary and summary.state != "failed" else self._detailed(job_id)
-            )
+            try:
+                summary = None if job_id in unfinished else jobs.stored_summary(self._store, job_id)
+                is_enough = summary and summary.state != "failed"
+                statuses.append(JobStatus(summary=summary) if summary and is_enough else self._detailed(job_id))
+            except (DamagedError, InputError) as error:
+                self._unreadable[job_id] = str(error)
         return statuses
 
     def _detailed(self, job_id: str) -> JobStatus:
@@ -100,5 +115,5 @@ class _Board:
         self.journals[job_id] = journal
         if journal.round.local and not journal.ending and not self._settings.broker:
             # The local worker does not survive a restart of the machine, and nobody else would start another.
-            advance(journal, self._settings, dispatch_for(self._store, self._settings))
+            advance(journal, self._settings, self._dispatch)
         return job_status(journal, self._settings)

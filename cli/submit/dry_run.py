@@ -22,7 +22,7 @@ def show_sweep(plans: Sequence[tuple[Graph, Job]], *, as_json: bool) -> None:
         return
     rows, to_run, calls = [], set[str](), dict[str, int]()
     for graph, job in plans:
-        done = jobs.survey(graph.store, job, asking_again=True)
+        done = jobs.find_done(graph.store, job, asking_again=True)
         left = {task.key for index, task in enumerate(job.tasks) if index not in done}
         rows.append((job.title, len(job.tasks), len(done), len(left & to_run), len(left - to_run)))
         to_run |= left
@@ -36,7 +36,7 @@ def show_sweep(plans: Sequence[tuple[Graph, Job]], *, as_json: bool) -> None:
 
 
 def show_plan(graph: Graph, job: Job, *, as_json: bool) -> None:
-    done = {job.tasks[index].key for index in jobs.survey(graph.store, job, asking_again=True)}
+    done = {job.tasks[index].key for index in jobs.find_done(graph.store, job, asking_again=True)}
     calls = sum(count for key, count in graph.llm_calls.items() if key not in done)
     shards = job.predictions.shards if job.predictions and not job.model else ()
     rows, seconds = sum(shard.size for shard in shards), _seconds_to_score(graph, job, done)

@@ -5,13 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from rich.console import Group
 
 from pctl.cli import views
 from pctl.cli.context import Context
-from pctl.cli.jobs.following import follow, print_outcome, require_success, start_job, tell_failure
+from pctl.cli.jobs.following import (
+    follow,
+    print_outcome,
+    require_success,
+    start_job,
+    tell_failure,
+    warn_of_unusable_gpus,
+)
 from pctl.cli.jobs.results import Choices, check_out, write_out
 from pctl.cli.jobs.status import job_json, scores_json
 from pctl.cli.submit.dry_run import show_plan, show_sweep
@@ -25,6 +31,7 @@ from pctl.scheduler.status import JobStatus, job_status
 from pctl.shared.errors import InputError
 from pctl.shared.records.job import Job
 from pctl.shared.records.model import Model
+from pctl.shared.store.transfer import temporary_folder
 from pctl.shared.tables.results import check_output
 
 
@@ -62,6 +69,7 @@ def submit_plans(
             else:
                 show_plan(*planned[0], as_json=how.as_json)
             return
+        context.submitting = [*(context.submitting or ()), *(job.id for _, job in planned)]
         journals = [jobs.submit(store, settings, job) for _, job in planned]
     _start_and_follow(context, how, journals)
 
@@ -70,8 +78,8 @@ def submit_plans(
 def planning(context: Context, how: SubmitOptions) -> Iterator[Callable[[], Graph]]:
     """It gives a maker of graphs. Their jobs must be submitted before it ends, as it keeps `gc` away."""
     store, settings = context.store, context.settings
-    with TemporaryDirectory() as scratch, nullcontext() if how.dry_run else holding(store, settings, "submit"):
-        yield lambda: Graph(store, settings, Path(scratch), dry_run=how.dry_run)
+    with temporary_folder() as scratch, nullcontext() if how.dry_run else holding(store, settings, "submit"):
+        yield lambda: Graph(store, settings, scratch, dry_run=how.dry_run)
 
 
 def _start_and_follow(context: Context, how: SubmitOptions, journals: Sequence[Journal]) -> None:
@@ -79,6 +87,7 @@ def _start_and_follow(context: Context, how: SubmitOptions, journals: Sequence[J
         say(journal.job.id)
     for note in dict.fromkeys(note for journal in journals for note in journal.job.all_notes):
         say(note, err=True)
+    warn_of_unusable_gpus(context, journals)
     for journal in journals:
         start_job(context, journal)
     if not (how.waits or how.as_json):
@@ -122,7 +131,11 @@ def model_to_use(context: Context, how: SubmitOptions, reference: str) -> Model:
                 f"The model {reference!r} is still being trained. Add --wait, or run `pctl wait {job_id}` first."
             )
         say(f"Waiting for job {job_id}, which trains {reference}.", err=True)
-        require_success(follow(context, training[0]))
+        try:
+            require_success(follow(context, training[0]))
+        except SystemExit:
+            say("No new job was queued.", err=True)
+            raise
         print_outcome(context, training[0], err=True)
     elif training:
         say(

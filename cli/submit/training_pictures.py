@@ -23,12 +23,13 @@ def with_pictures_read(context: Context, how: SubmitOptions, requests: Sequence[
         return list(requests)
     with planning(context, how) as new_graph:
         job = plan_labelled_ocr(graph := new_graph(), list(dict.fromkeys(files)), columns)
+        context.submitting = [job.id]
         journal = None if how.dry_run else jobs.submit(context.store, context.settings, job)
     if journal:
         say(f"Waiting for job {job.id}, which reads the pictures. Training is submitted once it is done.", err=True)
         start_job(context, journal)
         require_success(follow(context, journal))
-    elif len(jobs.survey(context.store, job)) < len(job.tasks):
+    elif len(jobs.find_done(context.store, job)) < len(job.tasks):
         say("Training can be planned only once these tasks have read the pictures.", err=True)
         show_plan(graph, job, as_json=how.as_json)
         return []

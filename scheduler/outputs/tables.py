@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import cast
 
 import pyarrow as pa
@@ -33,7 +31,7 @@ class JobCounts:
 
 def read_table(store: Store, source: Output | Stored) -> pa.Table:
     stored = task_results.resolve(store, source)
-    with TemporaryDirectory() as folder, pq.ParquetFile(transfer.load(store, stored, Path(folder))) as file:
+    with transfer.temporary_folder() as folder, pq.ParquetFile(transfer.load(store, stored, folder)) as file:
         return file.read()
 
 

@@ -53,7 +53,7 @@ def find(store: Store, reference: str) -> Model:
 
 
 def read(store: Store, reference: str) -> Model:
-    return cast(Model, store.read(_path(reference), Model))
+    return cast(Model, store.read(key_of(reference), Model))
 
 
 def publish(store: Store, model: Model) -> Model:
@@ -65,12 +65,12 @@ def publish(store: Store, model: Model) -> Model:
                 if (earlier := read(store, f"{model.name}@{version}")).job == model.job:
                     return earlier
         new = model.model_copy(update={"version": max(versions, default=0) + 1, "created": datetime.now(UTC)})
-        if store.create(_path(new.reference), new.encode()):
+        if store.create(key_of(new.reference), new.encode()):
             return new
 
 
 def remove(store: Store, reference: str) -> None:
-    store.put(f"{_path(reference)}.removed", b"")
+    store.put(f"{key_of(reference)}.removed", b"")
 
 
 def conclude(store: Store, job: Job) -> str | None:
@@ -109,13 +109,13 @@ def with_tuning[R: DecisionRule](store: Store, job: Job, rule: R) -> R:
 
 def seconds_per_row(store: Store, reference: str) -> float | None:
     """How long one worker took, the last time that the model scored."""
-    recorded = store.get(f"{_path(reference)}.speed")
+    recorded = store.get(f"{key_of(reference)}.speed")
     return float(recorded) if recorded else None
 
 
 def _record_speed(store: Store, job: Job, predictions: Predictions) -> None:
     shard = predictions.shards[0]
-    store.put(f"{_path(str(predictions.model))}.speed", str(_seconds(store, job, shard.votes) / shard.size).encode())
+    store.put(f"{key_of(str(predictions.model))}.speed", str(_seconds(store, job, shard.votes) / shard.size).encode())
 
 
 def _seconds(store: Store, job: Job, votes: Output) -> float:
@@ -157,6 +157,6 @@ def _underfits(store: Store, job: Job, model: Model) -> bool:
     return bool(reports) and all(report.underfits for report in reports)
 
 
-def _path(reference: str) -> str:
+def key_of(reference: str) -> str:
     name, _, version = reference.partition("@")
     return f"models/{name}/{int(version):06}"

@@ -2,6 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,14 @@ FOLDERS = (
     *("beats", "workers", "locks", "probes", "models"),
 )
 """All that pctl writes to, and so all that `gc` may delete from."""
+
+
+OnBytes = Callable[[int], None]
+"""Told the size of each piece of a file that has been moved."""
+
+
+def unwatched(size: int) -> None:
+    pass
 
 
 class Entry(NamedTuple):
@@ -41,11 +51,11 @@ class Store(ABC):
     def put(self, key: str, data: bytes) -> None: ...
 
     @abstractmethod
-    def upload(self, key: str, path: Path) -> None: ...
+    def upload(self, key: str, path: Path, moved: OnBytes = unwatched) -> None: ...
 
     @abstractmethod
-    def download(self, key: str, path: Path) -> bool:
-        """False if there is no such object."""
+    def download(self, key: str, path: Path, moved: OnBytes = unwatched) -> bool:
+        """False if there is no such object. A failure to write `path` is an OSError, as the store is not at fault."""
 
     @abstractmethod
     def delete(self, *keys: str) -> None: ...
@@ -61,6 +71,10 @@ class Store(ABC):
     @abstractmethod
     def abort_uploads(self, before: float) -> None:
         """Remove what is left of writes that began before that time and never finished."""
+
+    @abstractmethod
+    def check_deletes(self) -> None:
+        """Raise InputError if what is deleted would be kept for ever."""
 
     @abstractmethod
     def _put_if_absent(self, key: str, data: bytes) -> bool: ...
@@ -79,6 +93,12 @@ class Store(ABC):
             return None if data is None else kind.model_validate_json(data)
         except ValidationError:
             raise DamagedError(f"{self.url}/{key} is damaged, or was written by a later version of pctl.") from None
+
+    def read_if_intact[R: Spec](self, key: str, kind: type[R]) -> R | None:
+        """For a record that can be done without."""
+        with suppress(DamagedError):
+            return self.read(key, kind)
+        return None
 
 
 def inside(key: str) -> str:

@@ -1,14 +1,16 @@
 """A store in a folder. A file is written beside the store's objects, synced, and then linked or renamed into place."""
 
 import os
-import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from pctl.shared.errors import UnavailableError
-from pctl.shared.store.base import FOLDERS, Entry, Store, inside
+from pctl.shared.store.base import FOLDERS, Entry, OnBytes, Store, inside, unwatched
+
+_PIECE_BYTES = 1 << 20
 
 
 class FolderStore(Store):
@@ -23,24 +25,28 @@ class FolderStore(Store):
         return None
 
     def put(self, key: str, data: bytes) -> None:
-        with self._draft(key, data) as draft:
+        with self._draft(key, [data]) as draft:
             draft.replace(self._path(key))
 
-    def upload(self, key: str, path: Path) -> None:
-        with self._draft(key, path) as draft:
+    def upload(self, key: str, path: Path, moved: OnBytes = unwatched) -> None:
+        with path.open("rb") as source, self._draft(key, self._pieces(source, moved)) as draft:
             draft.replace(self._path(key))
 
     def _put_if_absent(self, key: str, data: bytes) -> bool:
-        with self._draft(key, data) as draft, suppress(FileExistsError):
+        with self._draft(key, [data]) as draft, suppress(FileExistsError):
             self._path(key).hardlink_to(draft)
             return True
         return False
 
-    def download(self, key: str, path: Path) -> bool:
-        with self._explained(), suppress(FileNotFoundError):
-            shutil.copyfile(self._path(key), path)
-            return True
-        return False
+    def download(self, key: str, path: Path, moved: OnBytes = unwatched) -> bool:
+        with self._explained():
+            try:
+                source = self._path(key).open("rb")
+            except FileNotFoundError:
+                return False
+        with source, path.open("wb") as file:
+            file.writelines(self._pieces(source, moved))
+        return True
 
     def delete(self, *keys: str) -> None:
         with self._explained():
@@ -67,20 +73,27 @@ class FolderStore(Store):
                     if folder.stat().st_mtime < before:
                         folder.rmdir()
 
+    def check_deletes(self) -> None:
+        pass
+
+    def _pieces(self, source: BinaryIO, moved: OnBytes) -> Iterator[bytes]:
+        with self._explained():
+            while piece := source.read(_PIECE_BYTES):
+                yield piece
+                moved(len(piece))
+
     def _path(self, key: str) -> Path:
         return self._root / inside(key)
 
     @contextmanager
-    def _draft(self, key: str, content: bytes | Path) -> Iterator[Path]:
+    def _draft(self, key: str, pieces: Iterable[bytes]) -> Iterator[Path]:
         draft = self._drafts / uuid.uuid4().hex
         with self._explained():
             self._drafts.mkdir(parents=True, exist_ok=True)
             try:
-                if isinstance(content, Path):
-                    shutil.copyfile(content, draft)
-                else:
-                    draft.write_bytes(content)
-                with draft.open("rb") as file:
+                with draft.open("wb") as file:
+                    file.writelines(pieces)
+                    file.flush()
                     os.fsync(file.fileno())  # Or a power cut can leave an empty file under the key.
                 self._path(key).parent.mkdir(parents=True, exist_ok=True)
                 yield draft

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from pctl.shared.machine import gpus
+from pctl.shared.machine import find_gpus
 from tests.benchmarks.clock import timed
 from tests.system import family
 
@@ -82,7 +82,7 @@ def _resident(process):
 
 @cache
 def _card():
-    return next((card.id for card in gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))), None)
+    return next((card.uuid for card in find_gpus(os.environ.get("CUDA_VISIBLE_DEVICES")).usable), None)
 
 
 def _sample(card):

@@ -27,6 +27,7 @@ def s3_proxy(target, meddle):
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
+        cut_at = None  # `meddle` may set it, to hang up after so many bytes of the body.
 
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -48,9 +49,9 @@ def s3_proxy(target, meddle):
                 self.send_header("Connection", "close")
                 with suppress(ConnectionError):
                     self.end_headers()
-                    self.wfile.write(content)
+                    self.wfile.write(content[: self.cut_at])
 
-        do_GET = do_PUT = do_POST = do_DELETE = relay  # noqa: N815
+        do_HEAD = do_GET = do_PUT = do_POST = do_DELETE = relay  # noqa: N815
 
     with _serving(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as server:
         yield f"http://127.0.0.1:{server.server_port}"

@@ -2,6 +2,8 @@
 
 import threading
 
+from pctl.scheduler import routes
+from pctl.scheduler.broker import queue_name
 from tests.llm_stand_in import StandIn
 from tests.system import until
 
@@ -52,6 +54,10 @@ def prepare(system, llm):
     system.env |= llm.environment
     system.submit("train", "--recipe", "zero-shot", "--wait")
     return system
+
+
+def llm_queue(system):
+    return queue_name(system.store, routes.fingerprint(system.store, system.settings.llm).route(local=False))
 
 
 def score(system, rows, shard_rows=4, **options):

@@ -10,7 +10,7 @@ import click
 
 from pctl.scheduler.broker import queue_name
 from tests import servers
-from tests.faults.scene import GatedLlm, calm, dump, prepare, score
+from tests.faults.scene import GatedLlm, calm, dump, llm_queue, prepare, score
 from tests.system import cluster, family, signal_all, step_processes, until
 
 ROWS, SHARD_ROWS = 240, 4
@@ -83,7 +83,7 @@ class Faults:
         time.sleep(self._chance.uniform(0, most))
 
     def _queue(self):
-        return queue_name(self._system.store, self._chance.choice(["llm", "cpu"]))
+        return self._chance.choice([llm_queue(self._system), queue_name(self._system.store, "cpu")])
 
 
 def check(system, job, rows):

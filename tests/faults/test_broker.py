@@ -6,11 +6,11 @@ import subprocess
 import pytest
 
 from infra.servers import find_program, free_port
-from pctl.scheduler.broker import WINDOW, Broker, queue_name
+from pctl.scheduler.broker import WINDOW, Broker
 from pctl.shared.errors import UnavailableError
 from pctl.shared.settings import Settings
 from tests.faults.proxies import tcp_relay
-from tests.faults.scene import calm, dump, outcome, score
+from tests.faults.scene import calm, dump, llm_queue, outcome, score
 from tests.system import until
 
 
@@ -23,7 +23,7 @@ def ran_once(system, job):
 @pytest.mark.parametrize("fault", ["wiped", "restarted", "frozen"])
 def test_a_job_finishes_whatever_happens_to_redis(cluster, llm, own_redis, fault):
     cluster.start("worker")
-    job = score(cluster, rows := dump(40, held=[5]))
+    job = score(cluster, rows := dump(24, held=[5]))
     llm.until_holding()
     {"wiped": own_redis.wipe, "restarted": own_redis.restart, "frozen": own_redis.freeze}[fault]()
     llm.gate.set()
@@ -39,7 +39,7 @@ def test_a_job_finishes_whatever_happens_to_redis(cluster, llm, own_redis, fault
 
 @pytest.mark.parametrize("fault", ["lost", "repeated"])
 def test_messages_are_json_hints_that_may_be_lost_or_repeated(cluster, own_redis, fault):
-    job, queue = score(cluster, rows := dump(40)), queue_name(cluster.store, "llm")
+    job, queue = score(cluster, rows := dump(24)), llm_queue(cluster)
     assert "a worker on the llm queue" in cluster.run("status", job).stdout
     with own_redis.client() as redis:
         messages = redis.lrange(queue, 0, -1)

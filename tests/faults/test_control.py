@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.faults.scene import calm, dump, outcome, score
 from tests.system import is_gone, step_processes, until
 
@@ -58,6 +60,55 @@ def test_ctrl_c_only_stops_watching_and_followers_see_the_end(local, llm):
     assert (logs.wait(), watch.wait()) == (0, 0)
     assert logs.log.read_text().count("Started") == logs.log.read_text().count("Done") == 4
     assert outcome(local, job) == calm(rows)
+
+
+def test_an_unreadable_job_leaves_the_others_alone_and_can_be_cancelled(local):
+    local.run("wait", good := score(local, dump(4)))
+    local.store.put("jobs/damaged", b'{"id": "dam')
+    local.store.put("open/damaged.0001", b"")
+    local.store.put(f"summaries/{good}", b"")
+    local.store.put("workers/host.1", b"{")
+    listed = local.json("status")
+    assert (listed["jobs"][-1]["id"], listed["jobs"][-1]["state"], list(listed["unreadable"])) == (
+        good,
+        "done",
+        ["damaged"],
+    )
+    assert "Job damaged cannot be read" in local.run("status").stdout
+    assert "is cancelled" in local.run("cancel", "damaged").stdout
+    assert "Job damaged" in local.run("gc", "--keep-days", 0, "--yes").stdout
+    assert local.job_ids() == []
+    assert not list((local.settings.cache / "files").rglob("*.parquet"))  # The texts have left the cache too.
+
+
+def test_a_look_from_a_shell_with_another_cache_starts_no_second_worker(local, llm):
+    job = score(local, dump(4, held=[0]))
+    llm.until_holding()
+    until(lambda: len(local.workers()) == 2)
+    local.run("status", job, PCTL_CACHE=str(other := local.folder / "other"))
+    assert not other.exists()  # A worker's log is opened there before it starts.
+
+
+@pytest.mark.parametrize(
+    ("function", "told"),
+    [("graph.Graph.job", "No job was queued"), ("local.LocalDispatch.send", "was queued. `pctl wait")],
+)
+def test_ctrl_c_in_submit_says_whether_the_job_was_queued(local, function, told):
+    interrupting = local.patched(
+        "import signal\nfrom pctl.scheduler import local\nfrom pctl.scheduler.plans import graph\n"
+        f"{function} = lambda *_, **__: signal.raise_signal(signal.SIGINT)\n"
+    )
+    file = local.write("dump.jsonl", dump(4))
+    assert told in local.run("submit", "score", file, "--model", "zero-shot", status=130, **interrupting).stderr
+    assert len(local.job_ids()) == (1 if told.startswith("No") else 2)
+
+
+def test_sigterm_in_results_leaves_no_part_of_a_file(local):
+    local.run("wait", job := score(local, dump(4)))
+    (out := local.folder / "out").mkdir()
+    terminating = local.patched("import os, signal\nos.fsync = lambda _: signal.raise_signal(signal.SIGTERM)\n")
+    local.run("results", job, "--out", out / "scored.csv", status=143, **terminating)
+    assert list(out.iterdir()) == []
 
 
 def test_doctor_names_each_cure_and_no_secret(cluster, own_redis, llm):

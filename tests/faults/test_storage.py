@@ -7,7 +7,7 @@ import time
 import pytest
 
 from pctl.shared.errors import InputError, UnavailableError
-from pctl.shared.store import open_store
+from pctl.shared.store import open_store, s3
 from tests.faults.proxies import s3_proxy
 from tests.faults.scene import calm, dump, outcome, prepare, score
 from tests.faults.test_workers import train
@@ -15,7 +15,7 @@ from tests.system import System, until
 from tests.system import cluster as on_servers
 
 
-def test_minio_down_for_two_minutes_costs_no_attempt(tmp_path, llm, redis, own_minio):
+def test_an_outage_of_minio_that_outlasts_the_silence_limit_costs_no_attempt(tmp_path, llm, redis, own_minio):
     with on_servers(tmp_path, redis, own_minio) as system:
         prepare(system, llm)
         for _ in range(2):
@@ -24,9 +24,9 @@ def test_minio_down_for_two_minutes_costs_no_attempt(tmp_path, llm, redis, own_m
         waiting = system.start("wait", job)
         until(lambda: len(system.tasks(job, state="done")) == 4)
         own_minio.kill()
-        assert "cannot be used" in system.run("status", status=1).stderr
         llm.gate.set()
-        time.sleep(110)
+        assert "cannot be used" in system.run("status", status=1).stderr  # It tries for ten seconds.
+        time.sleep(system.settings.silence)
         own_minio.start()
         assert waiting.wait(120) == 0
         assert outcome(system, job) == calm(rows)
@@ -36,6 +36,7 @@ def test_minio_down_for_two_minutes_costs_no_attempt(tmp_path, llm, redis, own_m
 def test_a_frozen_server_is_given_up_on(own_minio, monkeypatch):
     for name, value in own_minio.env.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setattr(s3, "OUTAGE_SECONDS", 1)
     store = open_store(own_minio.env["PCTL_STORE"], patience=2)
     own_minio.freeze()
     with pytest.raises(UnavailableError, match="timeout"):
@@ -85,15 +86,19 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+def fill(disk):
+    with pytest.raises(OSError, match="No space"), (disk / "ballast").open("wb", buffering=0) as ballast:  # noqa: PT012
+        while True:
+            ballast.write(bytes(4096))
+
+
 def test_a_job_outlasts_a_full_disk(small_disk, tmp_path, llm):
     with System(tmp_path, PCTL_STORE=str(small_disk / "store")) as system:
         worker = prepare(system, llm).start("worker")
         until(lambda: len(system.workers()) == 2)
         job = score(system, rows := dump(12, held=[5]))
         llm.until_holding()
-        with pytest.raises(OSError, match="No space"), (small_disk / "ballast").open("wb", buffering=0) as ballast:  # noqa: PT012
-            while True:
-                ballast.write(bytes(4096))
+        fill(small_disk)
         llm.gate.set()
         until(lambda: "No space left" in worker.log.read_text())
         assert (
@@ -102,6 +107,14 @@ def test_a_job_outlasts_a_full_disk(small_disk, tmp_path, llm):
         )
         (small_disk / "ballast").unlink()
         assert outcome(system, job) == calm(rows)
+
+
+def test_a_full_cache_or_export_disk_is_named(small_disk, local):
+    fill(small_disk)
+    told = local.run("models", "export", "zero-shot", small_disk / "exported", status=1).stderr
+    assert f"{small_disk / 'exported'} cannot be written: No space left" in told
+    told = local.run("wait", score(local, dump(4, name="more"), PCTL_CACHE=str(small_disk)), status=1).stderr
+    assert f"The cache {small_disk} cannot be written: No space left" in told
 
 
 def damage(system, owner):

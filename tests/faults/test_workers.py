@@ -126,6 +126,15 @@ def test_a_task_that_always_kills_its_process_fails_after_three_attempts_and_can
     assert [task.attempts for task in cluster.tasks(job)] == [4, 1, 1, 1]
 
 
+def test_a_step_that_hangs_is_ended_and_one_that_is_slow_is_not(local, llm):
+    llm.delay = 0.5  # With one request at a time, the second shard takes longer than the limit.
+    job = score(local, rows := dump(12, held=[0]), shard_rows=6, PCTL_STALL_SECONDS="2", PCTL_LLM_CONCURRENCY="1")
+    until(lambda: "no progress for 2 s" in str(local.tasks(job)[0].cause))
+    llm.gate.set()
+    assert outcome(local, job) == calm(rows)
+    assert [task.attempts for task in local.tasks(job, "zero_shot")] == [2, 1]
+
+
 def test_a_loss_that_turns_nan_is_a_failure_and_never_a_model(local, tiny_base):
     base = shutil.copytree(tiny_base, local.folder / "base")
     tensors = load_file(base / "model.safetensors")
@@ -138,28 +147,24 @@ def test_a_loss_that_turns_nan_is_a_failure_and_never_a_model(local, tiny_base):
     assert "no model 'default'" in local.run("models", "show", "default", status=2).stderr
 
 
-@pytest.mark.parametrize("seconds", [-600, 600])
-def test_a_wrong_clock_neither_steals_a_task_nor_loses_one(cluster, llm, seconds):
-    (cluster.folder / "sitecustomize.py").write_text(
-        f"import time\nreal = time.time\ntime.time = lambda: real() + {seconds}\n"
-    )
-    for skew in ({"PYTHONPATH": str(cluster.folder)}, {}):
-        cluster.start("worker", **skew)
-    until(lambda: len(cluster.workers()) == 4)
-    job = score(cluster, rows := dump(8, held=[0, 4]))
+def test_a_wrong_clock_neither_steals_a_task_nor_loses_one(cluster, llm):
+    """Both clocks are wrong, and a third worker stands idle to take any task that looks abandoned."""
+    for seconds, queues in ((-600, "llm,cpu"), (600, "llm"), (600, "llm")):
+        skew = cluster.patched(f"import time\nreal = time.time\ntime.time = lambda: real() + {seconds}\n")
+        cluster.start("worker", "--queues", queues, **skew)
+        if seconds < 0:
+            job = score(cluster, rows := dump(8, held=[0, 4]))
+            llm.until_holding()
     until(lambda: len(held := cluster.tasks(job, state="running")) == 2 and min(task.seconds for task in held) > 12)
     llm.gate.set()
     assert outcome(cluster, job) == calm(rows)
     assert {task.attempts for task in cluster.tasks(job)} == {1}
 
 
-def test_a_worker_of_another_version_leaves_alone_what_it_cannot_run_faithfully(cluster):
-    patch = "from pctl.shared.steps import VOTE\nvars(VOTE)['version'] += 1\n"
-    (cluster.folder / "sitecustomize.py").write_text(patch)
-    cluster.start("worker", PYTHONPATH=str(cluster.folder))
-    job = score(cluster, rows := dump(4))
-    until(lambda: "of the vote step" in str(cluster.status(job).waiting_for))
-    assert "another version of pctl" in cluster.run("doctor", status=1).stdout
-    assert [(task.state, task.attempts) for task in cluster.tasks(job)] == [("done", 1), ("pending", 0)]
-    cluster.start("worker", "--queues", "cpu")
-    assert outcome(cluster, job) == calm(rows)
+def test_a_task_that_another_version_planned_fails_and_stores_no_result(cluster):
+    older = cluster.patched("from pctl.shared.steps import VOTE\nvars(VOTE)['version'] -= 1\n")
+    cluster.start("worker")
+    job = score(cluster, dump(4), **older)
+    assert "Submit the job again" in cluster.run("wait", job, status=1).stderr
+    scores, votes = cluster.tasks(job)
+    assert (scores.state, votes.state, cluster.store.get(f"results/{votes.key}")) == ("done", "failed", None)

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pctl.scheduler import attempts
-from pctl.scheduler.attempts import Beat, End, Exhausted
+from pctl.scheduler.attempts import Beat, End, Exhausted, ForAnother, Policy
 from pctl.scheduler.locks import holding
 from tests.scheduler.graphs import SETTINGS
 from tests.system import until
@@ -11,15 +11,27 @@ from tests.system import until
 PATIENT = replace(SETTINGS, silence=600)
 
 
-def claim(store, retry_budget="first", settings=PATIENT, worker="worker", peers=()):
-    return attempts.claim(store, settings, "key", worker, retry_budget, lambda: {worker, *peers})
+def claim(store, retry_budget="first", settings=PATIENT, worker="worker", peers=(), cluster=True):
+    policy = Policy(retry_budget=retry_budget, peers=lambda: {worker, *peers}, waits_for_workers=cluster)
+    return attempts.claim(store, settings, "key", worker, policy)
 
 
 def test_a_worker_that_failed_at_a_task_leaves_it_to_one_that_has_not(store):
     attempts.end(store, "key", claim(store, worker="sick", peers=["well"]), End(outcome="failed"))
-    assert claim(store, worker="sick", peers=["well"]) is None
+    assert isinstance(claim(store, worker="sick", peers=["well"]), ForAnother)
     attempts.end(store, "key", claim(store, worker="well", peers=["sick"]), End(outcome="failed"))
     assert claim(store, worker="sick", peers=["well"]) == 3
+
+
+def test_declining_costs_no_attempt_and_fails_the_task_only_where_no_other_worker_can_come(store):
+    small = [f"small-{number}" for number in range(4)]
+    for worker in small:
+        number = claim(store, worker=worker, peers=small, cluster=False)
+        attempts.end(store, "key", number, End(outcome="declined", cause="Too small."))
+    assert claim(store, worker="small-0", peers=small) is None
+    assert claim(store, worker="small-0", peers=small, cluster=False) == Exhausted(4, "Too small.")
+    assert isinstance(claim(store, worker="small-0", peers=["large"], cluster=False), ForAnother)
+    assert claim(store, worker="large", peers=small) == 5
 
 
 def test_one_of_many_workers_gets_a_task(store):
@@ -27,7 +39,7 @@ def test_one_of_many_workers_gets_a_task(store):
         assert sorted(pool.map(claim, [store] * 8), key=bool) == [None] * 7 + [1]
 
 
-def test_three_failures_exhaust_one_allowance_and_no_other(store):
+def test_three_failures_exhaust_one_retry_budget_and_no_other(store):
     for number in (1, 2, 3):
         assert claim(store) == number
         attempts.end(store, "key", number, End(outcome="failed", cause=f"cause {number}"))

@@ -73,7 +73,7 @@ def test_a_result_is_reused_only_while_its_inputs_are_the_same(store):
         jobs.repair(journal, SETTINGS, journal.round, [journal.job.tasks[0].key])
         assert journal.ready() == [0]
         complete(journal, 0, content)
-        assert jobs.survey(store, journal.job).keys() == reusable
+        assert jobs.find_done(store, journal.job).keys() == reusable
 
 
 def test_a_garbled_result_counts_as_none(store):
@@ -157,15 +157,19 @@ def test_gc_spares_what_was_taken_up_after_it_was_shown(store):
     shown = gc.find_garbage(store, keep_days=0)
     new = submit(store, [[], [0]], "new")
     gc.collect(store, 0, shown)
-    assert jobs.survey(store, new.job).keys() == {0}
+    assert jobs.find_done(store, new.job).keys() == {0}
     assert jobs.all_ids(store) == ["new"]
 
 
-def test_a_job_can_go_on_from_the_results_of_another_version_of_a_step(store):
-    tasks = list(submit(store, [(), (0,)], "template").job.tasks)
-    tasks[0] = tasks[0].model_copy(update={"version": 0})
-    job = Journal.open(store, "template").job.model_copy(update={"id": "mixed", "tasks": tuple(tasks)})
-    journal = jobs.submit(store, SETTINGS, job)
-    assert not journal.is_known
-    complete(journal, 0)
-    assert journal.is_known
+def test_gc_keeps_what_an_unreadable_record_names_until_its_job_is_cancelled(store):
+    complete(journal := submit(store, [[], [0]], "damaged"), 0)
+    complete(submit(store, [[], [], []], "old"), 2)
+    jobs.cancel(Journal.open(store, "old"))
+    store.put("jobs/damaged", store.get("jobs/damaged")[:-9])
+    store.put("models/m/000001", b"{")
+    gc.collect(store, 0, gc.find_garbage(store, keep_days=0))
+    assert jobs.all_ids(store) == ["damaged"]
+    assert [entry.name for entry in store.list("results")] == [journal.job.tasks[0].key]
+    jobs.abandon(store, "damaged")
+    gc.collect(store, 0, gc.find_garbage(store, keep_days=0))
+    assert store.list("jobs") == store.list("results") == store.list("journals") == []

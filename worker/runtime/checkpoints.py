@@ -7,14 +7,15 @@ from pathlib import Path
 
 from pctl.shared.records.files import hash_file
 from pctl.shared.store import Store
+from pctl.shared.store.base import OnBytes, unwatched
 
 
 class Checkpoints:
-    def __init__(self, store: Store, folder: str) -> None:
-        self._store, self._folder = store, f"kept/{folder}"
+    def __init__(self, store: Store, folder: str, moved: OnBytes = unwatched) -> None:
+        self._store, self._folder, self._moved = store, f"kept/{folder}", moved
         self._stored: defaultdict[str, set[str]] = defaultdict(set)  # By file name, the keys of its versions.
         self._waiting: dict[str, Path] = {}
-        self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._uploads = ThreadPoolExecutor(8)
 
     def restore(self, folder: Path) -> dict[str, Path]:
@@ -24,8 +25,9 @@ class Checkpoints:
         for entry in sorted(self._store.list(self._folder), key=lambda entry: -entry.modified):
             key, (name, _, expected) = f"{self._folder}/{entry.name}", entry.name.rpartition(".")
             self._stored[name].add(key)
-            if name not in found and self._store.download(key, folder / name) and hash_file(folder / name) == expected:
-                found[name] = folder / name
+            path = folder / name
+            if name not in found and self._store.download(key, path, self._moved) and hash_file(path) == expected:
+                found[name] = path
         return found
 
     def add(self, path: Path) -> None:
@@ -33,7 +35,7 @@ class Checkpoints:
         if overtaken := self._waiting.pop(path.name, None):
             overtaken.unlink()
         self._waiting[path.name] = path
-        self._uploads.submit(self._upload, path.name, self._turns[path.name])
+        self._uploads.submit(self._upload, path.name, self._locks[path.name])
 
     def flush(self) -> None:
         self._uploads.shutdown()
@@ -42,12 +44,12 @@ class Checkpoints:
         self._uploads.shutdown(cancel_futures=True)
         self._store.delete(*(key for keys in self._stored.values() for key in keys))
 
-    def _upload(self, name: str, turn: threading.Lock) -> None:
+    def _upload(self, name: str, lock: threading.Lock) -> None:
         """A failure here costs only the head start of a later attempt, so it stays in its future."""
-        with turn:
+        with lock:
             if path := self._waiting.pop(name, None):
                 try:
-                    self._store.upload(key := f"{self._folder}/{name}.{hash_file(path)}", path)
+                    self._store.upload(key := f"{self._folder}/{name}.{hash_file(path)}", path, self._moved)
                 finally:
                     path.unlink()
                 older, self._stored[name] = self._stored[name] - {key}, {key}

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from pctl.scheduler import attempts, jobs, slots, task_results
-from pctl.scheduler.attempts import End, Exhausted
+from pctl.scheduler.attempts import End, Exhausted, ForAnother, Policy
 from pctl.scheduler.dispatch import Dispatch, advance
-from pctl.scheduler.journal import Journal, Mark, Round
+from pctl.scheduler.journal import Journal, Mark, Round, Word
 from pctl.shared.errors import DamagedError, PctlError
 from pctl.shared.records.files import Stored
-from pctl.shared.records.tasks import Task
 from pctl.shared.repeating import repeating
 from pctl.shared.settings import Settings
 from pctl.shared.store import Store
@@ -26,7 +25,8 @@ _SHUTDOWN = "Its worker was shut down."
 
 class Runner:
     def __init__(self, store: Store, settings: Settings, slot: slots.Slot, dispatch: Dispatch | None) -> None:
-        self._store, self._settings, self._worker = store, settings, slots.worker_info(slot)
+        self._store, self._settings, self._worker = store, settings, slots.worker_info(store, settings, slot)
+        self.routes, self._on_gpu = self._worker.routes, bool(slot.gpu)
         self.open_jobs = jobs.OpenJobs(store)
         self.stopping = False
         self._dispatch = dispatch
@@ -41,24 +41,27 @@ class Runner:
             if not journal or self.stopping:
                 return False
             current = journal.round
-            if journal.is_ready(index) and journal.job.tasks[index].is_known and self._settle(journal, current, index):
+            if not journal.is_ready(index) or journal.route(index) not in self.routes:
+                return False
+            if is_settled := self._settle(journal, current, index):
                 advance(journal.refresh(), self._settings, self._dispatch)
-                while time.monotonic() < self._rest_until and not self.stopping:
-                    time.sleep(0.1)
-                return True
+            while time.monotonic() < self._rest_until and not self.stopping:
+                time.sleep(0.1)
+            return is_settled
         return False
 
     def stop(self) -> None:
         """Release the running task, which costs it no attempt, and take no other."""
         self.stopping = True
         if attempt := self._attempt:
-            attempt.stop(_SHUTDOWN)
+            attempt.release(_SHUTDOWN)
 
     def reconcile(self) -> None:
         """Whatever was lost or died, put every unfinished job on its way again."""
         with self.surviving():
             slots.announce(self._store, self._worker)
             self._cache.trim()
+            self._cache.follow_gc()
         with self.surviving():
             for journal in self.open_jobs.all():
                 with self.surviving():
@@ -99,14 +102,22 @@ class Runner:
                 journal.mark(current.number, index, jobs.mark_for(result, journal.job))
                 return True
             task_results.void(self._store, task.key)
-        claimed = attempts.claim(
-            self._store, self._settings, task.key, self._worker.name, current.retry_budget, lambda: self._peers(task)
-        )
-        if isinstance(claimed, Exhausted):
-            journal.mark(current.number, index, Mark("failed", claimed.attempts), claimed.cause)
-        elif claimed:
-            self._try(journal, current, index, claimed, made)
-        return claimed is not None
+        if refusal := journal.refusal(index):
+            journal.mark(current.number, index, Mark("failed", 0), refusal)
+            return True
+        match attempts.claim(
+            self._store, self._settings, task.key, self._worker.name, self._policy(journal, current, index)
+        ):
+            case Exhausted(number, cause):
+                journal.mark(current.number, index, Mark("failed", number), cause)
+                return True
+            case int(number):
+                self._try(journal, current, index, number, made)
+                return True
+            case ForAnother() if self._dispatch and self._settings.broker:
+                self._dispatch.hand_back(journal, index)
+                self._rest_until = time.monotonic() + self._settings.heartbeat / 3  # Or it would get the message again.
+        return False
 
     def _try(self, journal: Journal, current: Round, index: int, number: int, made: Mapping[str, Stored]) -> None:
         task = journal.job.tasks[index]
@@ -118,6 +129,7 @@ class Runner:
             cache=self._cache,
             process=self._process,
             worker=self._worker.name,
+            on_gpu=self._on_gpu,
             job=journal.job.id,
             task=task,
             number=number,
@@ -142,21 +154,30 @@ class Runner:
         if given:
             cause = f"{ended.cause} Submit the job that made or uploaded it again, and then this one."
             ended = End(outcome="failed", cause=cause, retryable=False)
+        elif ended.outcome == "declined" and not current.local:
+            ended = End(outcome="declined", cause=f"{ended.cause} (Worker {self._worker.name}.)")
         attempts.end(self._store, task.key, number, ended)
-        exhausted = attempts.is_exhausted(self._store, task.key, number, current.retry_budget)
+        exhausted = attempts.is_exhausted(self._store, task.key, number, self._policy(journal, current, index))
         if attempt.damaged and not exhausted:
             jobs.repair(journal, self._settings, current, attempt.damaged)
-        elif ended.outcome == "failed" and not exhausted:
+        elif ended.outcome != "released" and not exhausted:
             self._failures_in_a_row += 1
             self._rest_until = time.monotonic() + attempts.rest_seconds(self._settings, self._failures_in_a_row)
-        journal.mark(current.number, index, Mark("failed" if exhausted else "unfinished", number), ended.cause)
+        word: Word = "failed" if exhausted else "declined" if ended.outcome == "declined" else "unfinished"
+        journal.mark(current.number, index, Mark(word, number), ended.cause)
 
-    def _peers(self, task: Task) -> set[str]:
-        return {worker.name for worker in slots.living_workers(self._store, self._settings) if worker.can_run(task)}
+    def _policy(self, journal: Journal, current: Round, index: int) -> Policy:
+        def peers() -> set[str]:
+            living = slots.living_workers(self._store, self._settings)
+            return {self._worker.name} | {worker.name for worker in living if journal.route(index) in worker.routes}
+
+        return Policy(retry_budget=current.retry_budget, peers=peers, waits_for_workers=not current.local)
 
     def _unwanted(self, journal: Journal, key: str) -> str | None:
-        """A task runs while any job still wants it."""
-        if not journal.refresh().ending:
-            return None
-        wanted = (task.key == key for other in self.open_jobs.all() if not other.ending for task in other.job.tasks)
-        return None if any(wanted) else "Its job was cancelled."
+        """A task runs while any job still wants it from this worker, which must have that job's LLM endpoint."""
+
+        def wants(other: Journal) -> bool:
+            index = other.places.get(key)
+            return not other.ending and index is not None and other.route(index) in self.routes
+
+        return None if wants(journal.refresh()) or any(map(wants, self.open_jobs.all())) else "Its job was cancelled."

@@ -44,6 +44,6 @@ def serve(store: Store, settings: Settings, slot: slots.Slot) -> None:
     signals.worker_process_init.connect(start_runner, weak=False)
     signals.worker_process_shutdown.connect(lambda **_: serving.close(), weak=False)
     signals.worker_shutting_down.connect(lambda **_: os.write(shutdown_said, b"!"), weak=False)
-    queues = ",".join(broker.queue_name(store, queue) for queue in slot.queues)
+    queues = ",".join(broker.queue_name(store, route) for route in slot.routes(store, settings))
     alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     app.start(["--quiet", "worker", "--pool=prefork", "--concurrency=1", f"--queues={queues}", *alone])

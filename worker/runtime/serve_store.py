@@ -11,6 +11,7 @@ from pctl.shared.store import Store
 from pctl.worker.runtime.runner import Runner
 
 _IDLE_SECONDS = 0.2
+_LOCK_SECONDS = 1  # A command that looks whether this worker runs holds its lock for a moment.
 
 
 def serve(store: Store, settings: Settings, slot: slots.Slot, *, background: bool) -> None:
@@ -20,7 +21,7 @@ def serve(store: Store, settings: Settings, slot: slots.Slot, *, background: boo
         signal.signal(number, lambda *_: runner.stop())
 
     def jobs_with_work() -> list[Journal]:
-        return [journal for journal in runner.open_jobs.all() if local.has_work(journal, slot)]
+        return [journal for journal in runner.open_jobs.all() if local.has_work(journal, runner.routes)]
 
     def work_while(wanted: Callable[[], list[Journal]], *, forever: bool) -> None:
         while not runner.stopping:
@@ -35,9 +36,7 @@ def serve(store: Store, settings: Settings, slot: slots.Slot, *, background: boo
     def run_next(journal: Journal) -> bool:
         jobs.finish(journal, settings)  # In case its last worker died just before it could.
         ready = journal.ready(attempts.running(store, settings))
-        return any(
-            runner.run(journal.job.id, index) for index in ready if journal.job.tasks[index].queue in slot.queues
-        )
+        return any(runner.run(journal.job.id, index) for index in ready if journal.route(index) in runner.routes)
 
     if not background:
         with runner.serving():
@@ -45,7 +44,7 @@ def serve(store: Store, settings: Settings, slot: slots.Slot, *, background: boo
         return
     # `submit` writes its job and then tries the lock. This lets go of the lock and then looks once more.
     lock = local.lock_for(store, settings, slot)
-    while not runner.stopping and jobs_with_work() and local.take(lock):
+    while not runner.stopping and jobs_with_work() and local.take(lock, _LOCK_SECONDS):
         with runner.serving():
             work_while(jobs_with_work, forever=False)
         lock.release()

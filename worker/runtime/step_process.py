@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from pctl.worker.runtime.child import StepRequest
 
 
@@ -17,7 +19,7 @@ class StepProcess:
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, request: StepRequest) -> Iterator[dict[str, Any]]:
-        """The step's events. The last is `done` or `failed`."""
+        """The step's events. The last is `done` or `ended`."""
         process = self._process
         if not process or process.poll() is not None:
             command = [sys.executable, "-P", "-u", "-m", "pctl.worker.runtime.child"]
@@ -30,15 +32,21 @@ class StepProcess:
             process.stdin.flush()
         try:
             while (line := process.stdout.readline()).endswith(b"\n"):
-                if (event := json.loads(line))["kind"] in ("done", "failed"):
+                if (event := json.loads(line))["kind"] in ("done", "ended"):
                     break
                 yield event
             else:
-                event = {"kind": "failed", "cause": _exit_cause(process.wait()), "retryable": True}
+                event = {"kind": "ended", "outcome": "failed", "cause": _exit_cause(process.wait())}
         except BaseException:
             self.kill()  # Or the next task would be handed the rest of this one's events.
             raise
         yield event
+
+    def cpu_seconds(self) -> float:
+        with suppress(psutil.Error):
+            if process := self._process:
+                return float(sum(psutil.Process(process.pid).cpu_times()[:2]))
+        return 0.0
 
     def kill(self) -> None:
         """Any thread may call it, and a signal handler, so it must not wait: `Popen.wait` takes a lock."""

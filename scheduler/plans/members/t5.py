@@ -50,5 +50,5 @@ class T5(TrainedKind):
 
 
 def _memory(settings: Settings) -> int:
-    cards = machine.gpus(settings.environment.get("CUDA_VISIBLE_DEVICES"))
-    return min((card.memory for card in cards if card.memory), default=psutil.virtual_memory().total)
+    cards = machine.find_gpus(settings.environment.get("CUDA_VISIBLE_DEVICES")).usable
+    return min((card.memory for card in cards), default=psutil.virtual_memory().total)

@@ -1,6 +1,9 @@
 import os
 from dataclasses import replace
 
+import pytest
+
+from pctl.scheduler import gc
 from pctl.shared.settings import Settings
 from pctl.shared.store import open_store, transfer
 from pctl.worker.runtime.cache import Cache
@@ -20,6 +23,50 @@ def test_the_cache_drops_the_least_recently_used_but_nothing_in_use(tmp_path):
     assert [path.exists() for path in paths] == [True, False, False, True]
     Cache(store, replace(settings, cache_bytes=1)).trim()
     assert [path.exists() for path in paths] == [False, False, False, True]
+
+
+def cached(store, tmp_path, content=b"texts", owner=None):
+    (tmp_path / "file").write_bytes(content)
+    cache = Cache(store, Settings.from_environment({"PCTL_CACHE": str(tmp_path / "cache")}))
+    return cache, transfer.save(store, {"file": tmp_path / "file"}, owner).only("file")
+
+
+HARMS = {
+    "changed": lambda path: path.write_bytes(b"taxes"),
+    "emptied": lambda path: path.write_bytes(b""),
+    "removed": lambda path: path.unlink(),
+    "without its manifest": lambda path: (path.write_bytes(b"taxes"), path.with_name(".pctl-manifest").unlink()),
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_a_damaged_entry_is_fetched_or_made_again(tmp_path, harm):
+    cache, stored = cached(open_store(str(tmp_path / "store")), tmp_path)
+
+    def derived():
+        return cache.get("derived", lambda draft: (draft / "file").write_bytes(b"texts")) / "file"
+
+    for get in (lambda: cache.fetch(stored), derived):
+        HARMS[harm](get())
+        assert get().read_bytes() == b"texts"
+
+
+def test_an_intact_entry_is_not_fetched_again(tmp_path):
+    cache, stored = cached(store := open_store(str(tmp_path / "store")), tmp_path)
+    os.utime(cache.fetch(stored).with_name(".pctl-manifest"), (0, 0))
+    store.delete(f"files/{stored.owner}/{stored.files['file']}")
+    assert cache.fetch(stored).read_bytes() == b"texts"
+
+
+def test_a_worker_drops_its_copies_of_what_gc_deleted_and_no_others(store, tmp_path):
+    cache, gone = cached(store, tmp_path, b"gone")
+    shown = gc.find_garbage(store, keep_days=0)
+    _, later = cached(store, tmp_path, b"later")
+    elsewhere, foreign = cached(open_store(str(tmp_path / "elsewhere")), tmp_path, b"foreign")
+    paths = [cache.fetch(gone), cache.fetch(later), elsewhere.fetch(foreign)]
+    gc.collect(store, 0, shown)
+    cache.follow_gc()
+    assert [path.exists() for path in paths] == [False, True, True]
 
 
 def test_only_the_latest_checkpoint_is_kept_and_a_damaged_one_is_not_used(store, tmp_path):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pctl.shared.errors import StepError, UnavailableError
+from pctl.shared.errors import MachineError, UnavailableError
 from pctl.shared.settings import Llm
 from pctl.shared.spec import canonical, digest
 from pctl.worker.models.llm.endpoint import Endpoint
@@ -69,12 +69,12 @@ class Chat:
         replies: dict[str, Reply] | None = None,
     ) -> None:
         if llm is None:
-            raise StepError(
+            raise MachineError(
                 f"This needs the LLM {name!r}, and no endpoint is set. "
                 "Set PCTL_LLM_URL and PCTL_LLM_MODEL (and PCTL_LLM_KEY, if it takes one) where the work runs."
             )
         if llm.model != name:
-            raise StepError(
+            raise MachineError(
                 f"This needs the LLM {name!r}, but PCTL_LLM_MODEL is {llm.model!r} where the work runs. "
                 "Set it alike there and where you submit."
             )
@@ -124,7 +124,7 @@ class Chat:
         `control` is a question of the same kind about a harmless post. If it fails too, the items are not to blame.
         """
         replies: list[list[Reply]] = [[] for _ in items]
-        done = 0
+        done, self._endpoint.progress = 0, progress
         with ThreadPoolExecutor(self._concurrency) as pool:
             try:
                 left = list(range(len(items)))

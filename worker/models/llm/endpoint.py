@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from pctl.shared.errors import StepError, UnavailableError
 from pctl.shared.settings import Llm
 from pctl.worker.models.llm.replies import Fault, Reply, without_thoughts
+from pctl.worker.work import Progress, no_progress
 
 FIRST_PAUSE_SECONDS = 0.5
 TRIES = 8
@@ -113,6 +114,7 @@ class Endpoint:
             # A redirect would take the texts to an address that the user did not set.
             http_client=openai.DefaultHttpxClient(follow_redirects=False),
         )
+        self.progress: Progress = no_progress
         self._dropped: set[str] = set()
         self._lock = threading.Lock()
         self._stopped = threading.Event()
@@ -203,6 +205,7 @@ class Endpoint:
 
         def sleep(seconds: float) -> None:
             if failures[-1].limited or failures[-1].pause:
+                self.progress(phase="waiting on a rate limit")
                 with self._lock:
                     self._resume_at = max(self._resume_at, time.monotonic() + seconds)
             self._wait(seconds)
