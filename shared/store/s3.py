@@ -140,12 +140,16 @@ class S3Store(Store):
         keys = [found["Key"] for found in self._objects(self._prefix, "") if not found["Key"].endswith("/")]
         if not keys:
             raise InputError(f"{self.url} does not exist.")
-        for key in keys:
+
+        def download_one(key: str) -> None:
             path = copy / key.removeprefix(self._prefix)
             if not path.resolve().is_relative_to(copy.resolve()):
                 raise InputError(f"{self.url} holds the object {key!r}, whose name leads out of it. Rename that.")
             path.parent.mkdir(parents=True, exist_ok=True)
             self._download(key, path)
+
+        with ThreadPoolExecutor(16) as pool:  # A folder of pictures is many small objects.
+            list(pool.map(download_one, keys, buffersize=64))
         return copy
 
     def _expires_old_versions(self) -> bool:

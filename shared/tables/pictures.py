@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 def image_column(source: Source, columns: Columns) -> str | None:
     """The column whose pictures are to be read, if the source has one."""
-    if source.format == picture.FORMAT:
+    if source.format == picture.PICTURES:
         return "image"
     if columns.image is not None:
         return source.header.named(columns.image)
@@ -53,7 +53,7 @@ def with_pictures(source: Source, columns: Columns, take: Callable[[bytes], str]
     header, column = source.header, image_column(source, columns)
     for name in columns.keep:
         header.named(name)
-    is_captioned = not column or (source.format != picture.FORMAT and header.find("text", columns.text))
+    is_captioned = not column or (source.format != picture.PICTURES and header.find("text", columns.text))
     added = [PICTURE_COLUMN, *([] if is_captioned else [columns.text or "text"])]
 
     def rows(names: Sequence[str]) -> Iterator[Row]:

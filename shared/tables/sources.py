@@ -16,7 +16,7 @@ from pctl.shared.tables.exports.reader import Top, as_table, recognise, top_of
 from pctl.shared.tables.formats.detect import HTML_CURE, SUFFIXES, open_format
 from pctl.shared.tables.formats.files import File, files_in
 from pctl.shared.tables.formats.json_rows import JsonFile
-from pctl.shared.tables.formats.picture import is_picture, open_pictures, starts_like_picture
+from pctl.shared.tables.formats.picture import PICTURES, is_picture, open_pictures, starts_like_picture
 from pctl.shared.tables.formats.source import Source
 
 _POSTS_NAME = re.compile(
@@ -51,10 +51,13 @@ def open_sources(path: Path, columns: Columns, *, or_pictures: bool = False) -> 
         raise InputError(f"{path} is not a table. Read its pictures with `pctl submit ocr`, and give what that writes.")
     if not sources:
         raise no_tables(path)
+    if columns.pictures:  # Rows name them.
+        others = [file for file in others if not is_picture(file)]
     if others:
         # The one that the user is most likely to miss.
         example = max(others, key=lambda file: file.suffix in SUFFIXES)
-        _log.warning("Passing over files that are not tables of posts (%d), such as %s.", len(others), example)
+        wanted = "pictures" if sources[0].format == PICTURES else "tables of posts"
+        _log.warning("Passing over files that are not %s (%d), such as %s.", wanted, len(others), example)
     if or_pictures and not columns.pictures and any(map(is_picture, others)):
         _log.warning("To read the pictures in %s, add --pictures or --image-column.", path)
     return sources
@@ -79,9 +82,8 @@ def no_tables(path: Path) -> InputError:
 def contents_of(path: Path, columns: Columns) -> Contents:
     files = files_in(path)
     if [str(file) for file in files] == [str(path)]:
-        if is_picture(files[0]):
-            return Contents([], files)
-        return Contents([as_table(*_open(files[0], columns), columns)], [])
+        [file] = files
+        return Contents([], files) if is_picture(file) else Contents([as_table(*_open(file, columns), columns)], [])
     opened = {
         file: _try_to_open(file, columns) for file in files if _may_be_table(file) and not starts_like_picture(file)
     }

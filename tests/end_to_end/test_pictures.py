@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import shutil
 from io import BytesIO
 
 import pytest
@@ -12,6 +11,7 @@ from PIL import Image
 import pctl
 from pctl.scheduler.outputs.tables import read_table
 from pctl.scheduler.registry import models
+from pctl.shared.records.files import files_in
 from pctl.worker.ocr.models import Network, find_models
 from tests.pictures import encoded, meme
 from tests.system import System, cluster
@@ -147,10 +147,12 @@ def test_a_cluster_reads_each_picture_once_and_gc_frees_them(tmp_path, redis, mi
         assert [tuple(row.values()) for row in system.read("texts.jsonl")] == [*before, ("h", AWFUL, "ok")]
 
         draw(memes, {"a.png": CROOK, "c.png": PLAIN})
-        system.store.upload("dumps/memes.zip", tmp_path / shutil.make_archive(tmp_path / "memes", "zip", memes))
-        job = system.submit("ocr", f"{system.settings.store}/dumps/memes.zip", *command)
+        for name, path in files_in(memes).items():
+            system.store.upload(f"dump/{name}", path)
+        job = system.submit("ocr", f"{system.settings.store}/dump/", *command)
         assert pictures_read(system, job) == 1
         assert [row["text"] for row in system.read("texts.jsonl")] == [CROOK, AWFUL, PLAIN, CROOK, "", "", AWFUL]
+        assert "only read pictures" in system.run("report", job, status=2).stderr
 
         _, recognition, _ = find_models(None)
         (other := tmp_path / "models").mkdir()

@@ -9,7 +9,7 @@ from pctl.scheduler.outputs.report.augmenting import NewRows, read_new_rows
 from pctl.scheduler.outputs.report.comparison import Compared, compare
 from pctl.scheduler.outputs.report.scoring import Scored, read_scored
 from pctl.scheduler.outputs.report.training import Trained, read_trained
-from pctl.shared.errors import DamagedError
+from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.records.job import Job
 
 
@@ -34,6 +34,8 @@ class Section:
 def read_sections(journals: Sequence[Journal]) -> list[Section]:
     for journal in journals:
         jobs.require_done(journal)
+        if journal.job.texts:
+            raise InputError(f"Job {journal.job.id} only read pictures. Score them, and report on that job.")
     sections, baseline = [], None
     for journal in journals:
         try:

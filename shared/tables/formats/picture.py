@@ -11,7 +11,8 @@ from pctl.shared.tables.columns import Header
 from pctl.shared.tables.formats.files import File, Folder
 from pctl.shared.tables.formats.source import Row, Source
 
-FORMAT = "pictures"
+PICTURES = "pictures"
+"""The `format` of such a table."""
 SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|a?png|webp|gif|avif|hei[cf]|bmp|tiff?|jxl)")
 """TIFF and JPEG XL are not decoded. They come back as damaged, which is better than not at all."""
 
@@ -42,4 +43,4 @@ def open_pictures(dump: Path, files: Sequence[File]) -> Source:
             yield number, [file if name == "image" else file.name for name in names], None
 
     dump = dump.absolute()
-    return Source(Header(File(Folder(dump.parent), dump.name), ["id", "image"]), FORMAT, "picture", rows)
+    return Source(Header(File(Folder(dump.parent), dump.name), ["id", "image"]), PICTURES, "picture", rows)
