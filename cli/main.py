@@ -12,7 +12,6 @@ import click
 
 from pctl.cli.context import Context, example
 from pctl.cli.terminal import say
-from pctl.shared import machine
 from pctl.shared.errors import InputError, PctlError
 from pctl.shared.plain_text import plain
 
@@ -106,7 +105,6 @@ def main(context: click.Context) -> None:
     workers. Without it, they run on this machine in the background.
     """
     context.ensure_object(Context)
-    machine.do_without_pandas()
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter())
     logging.getLogger("pctl").handlers = [handler]

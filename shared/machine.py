@@ -97,8 +97,3 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2**31 - 1)
         libc.mallopt(mmap_threshold, 2**25)
-
-
-def do_without_pandas() -> None:
-    """Where pandas is installed, pyarrow takes half a second to import it. Only pctl's own processes call this."""
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]

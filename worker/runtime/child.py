@@ -116,7 +116,6 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # The runner decides, so that a clean shutdown counts as no failure.
     machine.keep_freed_memory()
-    machine.do_without_pandas()
     settings = Settings.from_environment(os.environ)
     events = Events(os.fdopen(os.dup(1), "w"))
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
