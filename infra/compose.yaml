@@ -30,6 +30,7 @@ x-worker: &worker
     PCTL_LLM_KEY:
     PCTL_LLM_CONCURRENCY:
     PCTL_LLM_TIMEOUT_SECONDS:
+    PCTL_STALL_SECONDS:
     HF_TOKEN:
   volumes: [cache:/home/pctl/.cache]
   depends_on:
