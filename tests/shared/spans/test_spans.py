@@ -1,3 +1,5 @@
+from itertools import groupby
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -49,23 +51,30 @@ def test_a_word_keeps_its_number_on_the_way_to_the_tokenizer(text, lowercase, co
     ]
 
 
-@given(st.lists(st.lists(st.tuples(*[st.sampled_from([0.1, 0.6, 1.0])] * 2), min_size=1, max_size=6), max_size=4))
-def test_spans_are_the_runs_of_words_with_half_the_strongest_evidence(evidence):
+def runs_by_hand(evidence):
+    shares = evidence / evidence.max()
+    if shares.mean() >= 0.4:
+        return [(0, len(shares) - 1, 1)]
+    runs = [list(run) for is_inside, run in groupby(range(len(shares)), lambda word: shares[word] >= 0.5) if is_inside]
+    return [(run[0], run[-1], shares[run].max()) for run in runs if shares[run].max() >= 0.7]
+
+
+@given(
+    st.lists(
+        st.lists(st.tuples(*[st.sampled_from([0.011, 0.013, 0.61, 0.97])] * 2), min_size=1, max_size=9), max_size=4
+    )
+)
+def test_decoding_many_texts_at_once_gives_each_labels_runs(evidence):
     evidence = [np.array(each, np.float32) for each in evidence]
     for each, spans in zip(evidence, word_spans(evidence).to_pylist(), strict=True):
-        shares, inside = each / each.max(0), np.zeros(each.shape, bool)
-        for span in spans:
-            run = slice(span["first"], span["last"] + 1)
-            assert not inside[max(0, run.start - 1) : run.stop + 1, span["label"]].any()
-            assert span["strength"] == shares[run, span["label"]].max()
-            inside[run, span["label"]] = True
-        assert (inside == (shares >= 0.5)).all()
+        expected = [(label, *run) for label in range(2) for run in runs_by_hand(each[:, label])]
+        assert [tuple(span.values()) for span in spans] == expected
 
 
 def test_given_labels_get_their_words_without_clinging_punctuation_and_a_group_its_likeliest_labels():
     text, smears, doubt = ' He is\\na "CROOK"!  So', LABELS.names.index("Smears"), LABELS.names.index("Doubt")
     evidence, probabilities = np.ones((5, 20), np.float32), np.full((1, 20), 0.1)
-    evidence[:, smears], probabilities[0, smears] = [0.8, 0.1, 0.1, 1, 0.1], 0.5
+    evidence[:, smears], probabilities[0, smears] = [0.8, 0.01, 0.01, 1, 0.01], 0.5
     is_given = np.array([[node in ("Smears", "Doubt", "Ethos") for node in HIERARCHY.nodes]])
     [spans] = mark([text], word_spans([evidence]), probabilities, is_given, HIERARCHY)
     assert all(text[span["start"] : span["end"]] == span["text"] for span in spans)
