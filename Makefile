@@ -14,16 +14,15 @@ help:
 
 install: .venv/installed wordnet ## put pctl in .venv, and install WordNet
 
-demo: .venv/installed ## train a small vote on examples/ and print its predictions, with no servers
-	$(DEMO) submit train --train examples/train.jsonl --dev examples/dev.jsonl --name demo --wait \
-		--base distilbert/distilroberta-base --seeds 42,3407,1234 --set learning_rate=1.5e-4 --set epochs=8
-	$(DEMO) predict --model demo \
-		"That greedy clown has ruined our beautiful picnic" \
-		"The umpire took a bribe and lied about the score" \
-		"Can we really trust a barber with that haircut?" \
-		"Our bowls club stands for honour, friendship and hope" \
+demo: .venv/installed ## train the default model on the built-in corpus and print its predictions, with no servers
+	$(DEMO) submit train --name demo --wait
+	$(DEMO) predict --model demo --spans \
+		"That greedy clown has ruined our beautiful town" \
+		"Either you are with us or you are with the criminals" \
+		"Can we really trust a doctor who hides her own records?" \
+		"Freedom, honour and hope: that is what she stands for" \
 		"The bakery is closed on Monday afternoons"
-	@printf '\n%s\n' "These scores are on made-up texts, and say nothing of real memes. To try the model further:" \
+	@printf '\n%s\n' "This model has seen no real meme: docs/accuracy.md says how it does on them. To try it further:" \
 		"  source .venv/bin/activate; export PCTL_STORE=$$PWD/.demo/store; pctl predict --model demo 'Your text'"
 
 test: lint wordnet chromium ## lint, then run every test, on real Redis, MinIO and Chromium

@@ -107,4 +107,5 @@ _CONFIGS = {
 
 
 def quick_options(settings=QUICK):
-    return [part for name, value in settings.items() for part in ("--set", f"{name}={value}")]
+    """The built-in corpus is left out, as it has nothing to do with the keywords."""
+    return [part for name, value in (settings | {"corpus.epochs": 0}).items() for part in ("--set", f"{name}={value}")]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,11 +14,11 @@ from pctl.scheduler.plans.members import kind_for
 from pctl.scheduler.plans.members.kind import Start
 from pctl.scheduler.plans.stages import add_model
 from pctl.scheduler.plans.training_checks import check_data, check_evaluation, check_members
-from pctl.scheduler.plans.training_data import DataFiles, read_data
+from pctl.scheduler.plans.training_data import DataFiles, read_data, with_corpus
 from pctl.scheduler.plans.training_rows import TrainingRows
 from pctl.scheduler.recipes import assigned, load_recipe
 from pctl.scheduler.registry import models
-from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.labels.label_set import LabelSet, persuasion_labels
 from pctl.shared.records.job import Job
 from pctl.shared.records.model import Model
 
@@ -46,7 +47,14 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
     name, labels = request.model_name, request.labels
     data = read_data(graph, request.files, labels)
     bases = list(map(find_base, recipe.bases))
-    recipe = assigned(recipe, request.assignments, sorted({kind_for(base).stages[0] for base in bases}) or ["finetune"])
+    settings = partial(
+        assigned, recipe, main_stages=sorted({kind_for(base).stages[0] for base in bases}) or ["finetune"]
+    )
+    recipe = settings(request.assignments)
+    has_stage = any("corpus" in kind_for(base).stages for base in bases)
+    if recipe.corpus.epochs and has_stage and set(labels.names) == set(persuasion_labels().names):
+        data = with_corpus(data)
+        recipe = settings([*recipe.corpus.assignments, *request.assignments]) if data.train else recipe
     check_members(graph, recipe, bases, labels)
     check_data(recipe, bases, data)
     check_evaluation(recipe, data, publishes=request.publishes)

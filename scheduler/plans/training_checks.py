@@ -31,13 +31,18 @@ def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
     pretrains = bool(recipe.pretrain.epochs) and "pretrain" in stages
     sample = data.train["text"].to_pylist()[:: 1 + data.train.num_rows // _LANGUAGE_SAMPLE]
     problems = {
-        "--train is missing. Give a file of labelled texts.": bases and not data.train,
+        "--train is missing. Give a file of labelled texts. Only encoders with the 20 techniques and corpus.epochs "
+        "can do without.": not data.train
+        and any(not data.corpus or "corpus" not in kind_for(base).stages for base in bases),
+        "Without --train, --extra needs a first stage. Give the file as --train, or add --set first_stage.epochs=1.": (
+            bases and data.extra and not (data.train or recipe.first_stage.epochs or recipe.extra.text_only)
+        ),
         "No stage would use --validation: no base is a T5, and no thresholds are tuned on it. "
         "Give that file as --train or --dev.": (
             data.validation and "prompt_tune" not in stages and not recipe.tunes_on_validation
         ),
         "Every --train row is in --validation too, so none is left to learn from. Give other validation rows.": (
-            bases and recipe.tunes_on_validation and not without(data.train, data.validation)
+            data.train and recipe.tunes_on_validation and not without(data.train, data.validation)
         ),
         "No stage would use --unlabelled. Switch on pseudo_labels.enabled or pretrain.epochs.": (
             data.unlabelled and not (recipe.pseudo_labels.enabled or pretrains)

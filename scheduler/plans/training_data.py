@@ -1,14 +1,15 @@
 """The user's files for a training job, read and checked, with the dev texts kept out of all the others."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from pctl.scheduler.plans.graph import Graph, printable
-from pctl.shared.datasets.held_out import originals, without_descendants
+from pctl.shared.datasets import written
+from pctl.shared.datasets.held_out import originals, without, without_descendants
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.records.files import files_in, hash_file
@@ -42,6 +43,8 @@ class Data:
     files: tuple[DataFile, ...]
     spans: dict[str, list[Span]]
     """Of the training and extra rows that have any, by their text."""
+    corpus: pa.Table = field(default_factory=TRAINING.empty_table)
+    """The built-in corpus, if the job uses it."""
     left_out: dict[int, str]
     """The ids of the training rows that are dev rows too, by their place among the original training rows."""
 
@@ -78,6 +81,12 @@ def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
     }
     kept = {role: _without_dev(graph, role, tables, dev) for role in tables}
     return Data(dev=dev, **kept, files=tuple(lineage), spans=spans, left_out=_left_out(tables["train"], kept["train"]))
+
+
+def with_corpus(data: Data) -> Data:
+    rows, spans = written.written_corpus()
+    file = DataFile(role="corpus", name="built in, model-written", rows=rows.num_rows, digest=hash_file(written.FILE))
+    return replace(data, corpus=without(rows, data.dev), spans=spans | data.spans, files=(*data.files, file))
 
 
 def _digest(path: Path) -> str:

@@ -77,7 +77,10 @@ class TrainingRows:
 
     @property
     def last_stage_rows(self) -> pa.Table:
-        return self.data.train if self.has_first_stage else self.labelled
+        if not self.data.train:
+            return self.data.corpus
+        own = self.data.train if self.has_first_stage else self.labelled
+        return pa.concat_tables([own, self.data.corpus.slice(0, self.recipe.corpus.replay_rows)])
 
     @cached_property
     def _sources(self) -> list[pa.Table]:

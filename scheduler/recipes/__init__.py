@@ -44,6 +44,14 @@ class CorpusStage(Spec):
     batch_size: int = Field(default=32, ge=1, le=65536)
     replay_rows: int = Field(default=0, ge=0, le=1_000_000)
     """How many of its rows the members go on training on, beside `--train`, so that they do not forget it."""
+    member_epochs: int | None = Field(default=None, ge=1, le=1000)
+    threshold: Threshold | None = None
+    """These replace `finetune.epochs` and `threshold` in a job that goes on from this stage to rows of its own."""
+
+    @property
+    def assignments(self) -> list[str]:
+        values = {"finetune.epochs": self.member_epochs, "threshold": self.threshold}
+        return [f"{key}={value}" for key, value in values.items() if value]
 
 
 class PseudoLabels(Spec):

@@ -17,7 +17,7 @@ FILE = Path(__file__).with_name("written.jsonl")
 
 class WrittenCorpus(NamedTuple):
     rows: pa.Table
-    """TRAINING rows, in an order in which any stretch is a fair sample."""
+    """TRAINING rows, of which the first 300 are ordinary posts and rare techniques by turns."""
     spans: dict[str, list[Span]]
     """By their row's text."""
 

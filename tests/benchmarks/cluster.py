@@ -40,7 +40,7 @@ def run(bench):
         for _ in range(workers):
             system.start("worker")
         options = ["--train", system.write("train.jsonl", keyword_rows()), "--base", tiny_encoder(folder / "tiny")]
-        system.submit("train", *options, "--seeds", 1, "--set", "epochs=1", "--wait")
+        system.submit("train", *options, "--seeds", 1, "--set", "epochs=1", "--set", "corpus.epochs=0", "--wait")
         _finish(system, _submit(system, "warm", 25 * workers))
         rows = [_measure(system, minio, redis, tasks) for tasks in sizes]
     header = [

@@ -30,6 +30,7 @@ def run(bench):
             1,
             "--set",
             "epochs=1",
+            "--set=corpus.epochs=0",
             "--wait",
         )
         for rows in (most // 10, most):

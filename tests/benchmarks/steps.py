@@ -51,7 +51,7 @@ def _jobs(bench, system, voter, count):
     train, few = system.write("train.jsonl", rows), system.write("few.jsonl", rows[:asked])
     dump = system.write("dump.jsonl", [{"text": text} for text in texts[-count:]])
     foreign = system.write("foreign.jsonl", [{"text": FOREIGN.format(count + at)} for at in range(asked)])
-    training = ["train", "--train", train, "--seeds", 1, "--set", "epochs=1"]
+    training = ["train", "--train", train, "--seeds", 1, "--set", "epochs=1", "--set", "corpus.epochs=0"]
     folds = ["--base", voter, "--folds", 2, "--set", "thresholds.tune=per-label", "--set", "synonyms.copies=1"]
     yield count, ["synonyms", "gather", "join_folds", "tune", "evaluate"], [*training, *folds]
     yield count, ["vote", "pseudo_labels"], ["augment", dump, "--method", "pseudo-labels", "--model", "default"]

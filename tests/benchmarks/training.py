@@ -29,7 +29,19 @@ def run(bench):
 
     def ours(depth, *more):
         options = ["--train", bench.local.write("train.jsonl", rows), "--base", bench.base, "--seeds", SEED, *more]
-        run = command(bench.local, "submit", "train", *options, "--set", f"epochs={epochs}", "--name", "one", "--wait")
+        run = command(
+            bench.local,
+            "submit",
+            "train",
+            *options,
+            "--set",
+            f"epochs={epochs}",
+            "--set",
+            "corpus.epochs=0",
+            "--name",
+            "one",
+            "--wait",
+        )
         assert reports(bench.local, run.value, "finetune")[0]["precision"] == settings["precision"]
         return run, depth * layer + 3 * epochs * ((layers - depth - 1) * layer + last)
 

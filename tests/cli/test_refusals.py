@@ -37,7 +37,7 @@ def run(tmp_path, monkeypatch, tiny_base):
     [
         ("submit train --base BASE --train lost.json", "lost.json does not exist"),
         ("submit train --base BASE --train odd.json", "'Sarcasm'"),
-        ("submit train --base BASE", "--train is missing"),
+        ("submit train --base BASE --recipe multilingual", "--train is missing"),
         ("submit train --base BASE --train foreign.json", "--set reads=anything"),
         ("submit train --train good.json --base FacebookAI/no-such-model", "'FacebookAI/no-such-model' is neither"),
         ("submit train --train good.json --base ./no/such/folder", "'./no/such/folder' is neither"),
@@ -95,7 +95,7 @@ def test_synonyms_without_wordnet_are_refused_with_the_cure(run, monkeypatch, tm
 
 def test_a_dry_run_shows_the_graph_and_stores_nothing(run):
     result = run(f"{TRAIN} --dev other.json --dry-run")
-    assert "6 of 6 tasks would run" in result.stdout
+    assert "7 of 7 tasks would run" in result.stdout
     store = open_store(os.environ["PCTL_STORE"])
     assert store.list("files") == store.list("jobs") == []
 
@@ -104,7 +104,7 @@ def test_a_sweep_has_a_job_for_each_combination_and_counts_shared_tasks_once(run
     line = f"{TRAIN} --sweep seeds=1,1+2 --sweep threshold=0.2,0.4 --dry-run"
     titles = [json.loads(plan)["title"] for plan in run(f"{line} --json").stdout.splitlines()]
     assert titles == [f"seeds={seeds}, threshold={threshold}" for seeds in ("1", "1+2") for threshold in (0.2, 0.4)]
-    assert "2 tasks would run, for 4 jobs" in run(line).stdout
+    assert "3 tasks would run, for 4 jobs" in run(line).stdout
 
 
 def test_evaluate_gives_the_official_scorers_figures(run, real_data):
@@ -120,8 +120,8 @@ def test_evaluate_gives_the_official_scorers_figures(run, real_data):
 def commands(group=main, path=()):
     yield path
     if isinstance(group, click.Group):
-        for name in group.list_commands(None):
-            yield from commands(group.get_command(None, name), (*path, name))
+        for name in group.list_commands(context := click.Context(group)):
+            yield from commands(group.get_command(context, name), (*path, name))
 
 
 @pytest.mark.parametrize("path", list(commands()), ids=" ".join)

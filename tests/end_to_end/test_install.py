@@ -79,7 +79,7 @@ def test_an_installed_pctl_is_whole_and_trains_and_scores(publish, source, tmp_p
 
     assert {path.name for path in site.iterdir() if path.suffix not in (".dist-info", ".pth")} == {"pctl"}
     assert files_in(site / "pctl") == expected
-    assert {"persuasion.toml", "default.toml"} <= {path.name for path in expected}
+    assert {"persuasion.toml", "default.toml", "written.jsonl"} <= {path.name for path in expected}
     assert (site / "pctl" / "py.typed").is_file()
     for name in PACKAGES:
         origin = run(python, "-c", f"import pctl.{name} as package; print(package.__file__)", cwd=tmp_path)
@@ -89,7 +89,7 @@ def test_an_installed_pctl_is_whole_and_trains_and_scores(publish, source, tmp_p
     unseen = tiny.keyword_rows(40, seed=1)
     write_rows(tmp_path / "train.jsonl", tiny.keyword_rows())
     write_rows(tmp_path / "dump.jsonl", [{"id": row["id"], "text": row["text"]} for row in unseen])
-    settings = [f"--set={name}={value}" for name, value in (tiny.QUICK | {"epochs": 20}).items()]
+    settings = [f"--set={name}={value}" for name, value in (tiny.QUICK | {"epochs": 20, "corpus.epochs": 0}).items()]
     train = ["--train", "train.jsonl", "--base", "./base", "--seeds", "42", "--name", "tiny", *settings]
     run(pctl, "submit", "train", *train, "--wait", cwd=tmp_path)
     run(pctl, "submit", "score", "dump.jsonl", "--model", "tiny", "--out", "scored.jsonl", cwd=tmp_path)

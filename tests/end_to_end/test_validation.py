@@ -122,8 +122,8 @@ def test_a_jobs_closing_counts_are_those_of_its_results_groups_included(system):
     assert {name: int(count) for name, count in re.findall(r"(?m)^(\S.*?) +(\d+) +[\d.]+%", done.stderr)} == given
 
 
-def test_the_best_recipe_trains_in_two_stages_and_its_members_pool_tokens(system, tmp_path):
-    bases = [tiny_encoder(tmp_path / name, num_hidden_layers=layers) for name, layers in (("large", 8), ("base", 2))]
+def test_the_best_recipe_trains_in_three_stages_and_its_members_pool_tokens(system, tmp_path):
+    bases = [tiny_encoder(tmp_path / name, num_hidden_layers=layers) for name, layers in (("large", 3), ("base", 2))]
     extra = system.write("extra.jsonl", keyword_rows(320, seed=7))
     options = ["--train", system.write("plain.jsonl", keyword_rows()), "--extra", extra, "--dev", "dev.jsonl"]
     options += [
@@ -138,8 +138,9 @@ def test_the_best_recipe_trains_in_two_stages_and_its_members_pool_tokens(system
         "--set",
         "epochs=6",
     ]
-    job = system.json("submit", "train", "--recipe", "best", *options, "--wait")
-    assert [task["step"] for task in job["tasks"]].count("finetune") == 4
+    brief = ["--set", "corpus.epochs=1", "--set", "corpus.batch_size=256", "--set", "corpus.replay_rows=20"]
+    job = system.json("submit", "train", "--recipe", "best", *options, *brief, "--wait")
+    assert [task["step"] for task in job["tasks"]].count("finetune") == 6
     assert job["evaluation"]["vote"]["micro_f1"] > 0.9
     assert {
         prediction.status for prediction in pctl.load("best", store=system.settings.store).predict(["so awful"])

@@ -71,8 +71,8 @@ def _losses(store: Store, job: Job, model: Model, bases: Sequence[str]) -> dict[
     for task in job.tasks:
         step = STEPS[task.step]
         if step.report is TrainingReport and (loss := task_results.report(store, step, task.key).loss):
-            is_first_stage = step is FINETUNE and task.key in built_on
-            losses[task.step].append((names[origin(task.inputs["base"])] + ", first stage" * is_first_stage, loss))
+            is_shared = step is FINETUNE and task.key in built_on
+            losses[task.step].append((names[origin(task.inputs["base"])] + ", shared stage" * is_shared, loss))
     return dict(losses)
 
 

@@ -1,4 +1,4 @@
-"""Encoder members: optional pretraining and a first stage for each base, then fine-tuning for each seed."""
+"""Encoder members: the stages that a base's seeds share, and then fine-tuning for each seed."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +7,7 @@ from pctl.scheduler.plans.bases import Base
 from pctl.scheduler.plans.graph import Graph, printable
 from pctl.scheduler.plans.members.kind import Start, TrainedKind
 from pctl.scheduler.plans.training_rows import TrainingRows
-from pctl.scheduler.recipes import Recipe
+from pctl.scheduler.recipes import CorpusStage, FirstStage, Recipe
 from pctl.shared import steps
 from pctl.shared.datasets.held_out import set_aside
 from pctl.shared.labels.label_set import LabelSet
@@ -20,7 +20,7 @@ _SHARED_SEED = 42  # Of the stages before the members' own, so that adding a mem
 
 class Encoder(TrainedKind):
     name = "encoder"
-    stages = ("finetune", "pretrain", "first_stage")
+    stages = ("finetune", "pretrain", "first_stage", "corpus")
     group_size = 8
     finds_spans = True
     checks_precision = True
@@ -38,10 +38,15 @@ class Encoder(TrainedKind):
             start = start._replace(weights=_add_pretraining(start, rows))
         if rows.has_first_stage:
             start = start._replace(weights=_add_first_stage(start, rows, labels), has_head=True)
+        # A base that is already a classifier for these labels would only unlearn the real rows that it has seen.
+        if rows.data.corpus and rows.data.train and why_new_head(start.base, rows.recipe.finetune, labels):
+            weights = _add_shared_stage(start, rows.data.corpus, rows.recipe.corpus, rows, labels, "built-in corpus")
+            start = start._replace(weights=weights, has_head=True)
         return start
 
     def add_member(self, start: Start, seed: int, rows: TrainingRows, labels: LabelSet, title: str) -> Member:
-        params = _params(start, rows.recipe.finetune, seed, rows, labels)
+        settings = rows.recipe.finetune if rows.data.train else _settings_of(rows.recipe.corpus, rows)
+        params = _params(start, settings, seed, rows, labels)
         files = _add_finetuning(start, params, rows, rows.last_stage_rows, rows.last_stage, title + rows.suffix)
         return Member(title=title, kind=self.name, files=files)
 
@@ -90,11 +95,21 @@ def _add_first_stage(start: Start, rows: TrainingRows, labels: LabelSet) -> Outp
     room, wanted = stage.blank_share * labelled.num_rows, (1 - stage.blank_share) * blank.num_rows
     if labelled and room < wanted:
         extra = pa.concat_tables([labelled, set_aside(blank, room / wanted, _SHARED_SEED)])
-    settings = rows.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
-    # Folds share it, unless one of their texts is among these rows.
-    extra, params = rows.unseen(extra), _params(start, settings, _SHARED_SEED, rows, labels)
-    title = f"{printable(start.base.title)}, first stage"
-    return _add_finetuning(start, params, rows, extra, rows.graph.table(extra), title)
+    return _add_shared_stage(start, extra, stage, rows, labels, "first stage")
+
+
+def _add_shared_stage(
+    start: Start, given: pa.Table, stage: FirstStage | CorpusStage, rows: TrainingRows, labels: LabelSet, name: str
+) -> Output:
+    """Folds share it, unless one of their texts is among its rows."""
+    given, params = rows.unseen(given), _params(start, _settings_of(stage, rows), _SHARED_SEED, rows, labels)
+    return _add_finetuning(
+        start, params, rows, given, rows.graph.table(given), f"{printable(start.base.title)}, {name}"
+    )
+
+
+def _settings_of(stage: FirstStage | CorpusStage, rows: TrainingRows) -> Finetune:
+    return rows.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
 
 
 def _add_finetuning(

@@ -13,7 +13,9 @@ from pctl.scheduler.plans.training import TrainRequest, plan_training
 from pctl.scheduler.plans.training_data import DataFiles
 from pctl.shared import steps
 from pctl.shared.datasets.held_out import fingerprint, without
-from pctl.shared.labels.label_set import persuasion_labels
+from pctl.shared.datasets.written import written_corpus
+from pctl.shared.errors import InputError
+from pctl.shared.labels.label_set import LabelSet, persuasion_labels
 from pctl.shared.records.files import Stored
 from pctl.shared.records.model import LEAK_NOTE, Member, Model
 from pctl.shared.settings import Settings
@@ -35,9 +37,12 @@ def store(tmp_path):
 
 @pytest.fixture
 def plan(tmp_path, store, tiny_base):
-    def plan(*assignments, recipe="default", bases=(tiny_base,), seeds=(1,), variables=LLM, **data):
+    def plan(
+        *assignments, recipe="default", bases=(tiny_base,), seeds=(1,), variables=LLM, corpus=False, labels=None, **data
+    ):
         paths = {}
-        for role, rows in ({"train": TRAIN, "dev": DEV} | data).items():
+        assignments = assignments if corpus else ("corpus.epochs=0", *assignments)
+        for role, rows in filter(all, ({"train": TRAIN, "dev": DEV} | data).items()):
             (path := tmp_path / f"{role}.json").write_text(json.dumps(rows))
             paths[role] = [str(path)]
         files, graph = (
@@ -45,7 +50,7 @@ def plan(tmp_path, store, tiny_base):
             Graph(store, Settings.from_environment(variables), tmp_path, dry_run=False),
         )
         options = {"recipe": recipe, "bases": list(map(str, bases)), "seeds": seeds, "assignments": assignments}
-        return plan_training(graph, TrainRequest(files=files, labels=persuasion_labels(), **options))
+        return plan_training(graph, TrainRequest(files=files, labels=labels or persuasion_labels(), **options))
 
     return plan
 
@@ -297,3 +302,44 @@ def test_auto_precision_is_fp32_where_no_task_sees_the_whole_vote(kinds, precisi
     model = Model(name="m", members=members, labels=persuasion_labels(), threshold=0.3, reads="english")
     assert [group.params.precision for group in member_groups(model, "auto")] == precisions
     assert {group.params.precision for group in member_groups(model, "bf16")} == {"bf16"}
+
+
+def finetuning(store, job):
+    """Each task's parameters, and its number of rows."""
+    tasks = job.tasks_of(steps.FINETUNE)
+    return [(task.params_as(steps.FINETUNE), tables.read_table(store, task.inputs["rows"]).num_rows) for task in tasks]
+
+
+def test_seeds_share_a_stage_on_the_corpus_and_go_on_with_their_own_rows_and_a_replay(plan, store):
+    job, size = plan(seeds=(1, 2), corpus=True), written_corpus().rows.num_rows
+    found = [
+        (params.keeps_head, params.settings.epochs, params.span_weight, rows) for params, rows in finetuning(store, job)
+    ]
+    assert found == [(False, 2, 1, size), *[(True, 2, 1, len(TRAIN) + 300)] * 2]
+    assert (job.model.threshold, job.model.data[-1].role) == (0.35, "corpus")
+    chosen = plan("epochs=5", "threshold=0.2", corpus=True)
+    assert (finetuning(store, chosen)[-1][0].settings.epochs, chosen.model.threshold) == (5, 0.2)
+
+
+def test_without_training_rows_each_member_learns_the_corpus_less_the_dev_texts(plan, store):
+    rows = written_corpus().rows
+    job = plan(seeds=(1, 2), corpus=True, train=[], dev=[{"text": rows["text"][9].as_py().upper(), "labels": []}])
+    assert [(params.seed, count) for params, count in finetuning(store, job)] == [
+        (1, len(rows) - 1),
+        (2, len(rows) - 1),
+    ]
+
+
+def test_other_labels_do_without_the_corpus(plan, store):
+    job = plan(corpus=True, labels=LabelSet(labels={"Doubt": {}}))
+    assert [(params.settings.epochs, rows) for params, rows in finetuning(store, job)] == [(4, len(TRAIN))]
+    assert job.model.threshold == 0.25
+    with pytest.raises(InputError, match="--train is missing"):
+        plan(corpus=True, train=[], labels=LabelSet(labels={"Doubt": {}}))
+
+
+def test_a_folds_spans_stay_unseen(plan, store):
+    train = [row | {"labels": [{"label": "Doubt", "start": 0, "end": 8}]} for row in TRAIN]
+    for task in plan("folds=3", train=train).tasks_of(steps.FINETUNE):
+        rows, spans = (tables.read_table(store, task.inputs[name])["text"].to_pylist() for name in ("rows", "spans"))
+        assert rows == spans
