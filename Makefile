@@ -27,7 +27,7 @@ demo: .venv/installed ## train the default model on the built-in corpus and prin
 
 test: lint wordnet chromium ## lint, then run every test, on real Redis, MinIO and Chromium
 	$(BIN)/python infra/servers.py install
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 test-gpu: .venv/installed-test ## run every step on CUDA; fails without a GPU
 	$(BIN)/python -m tests.gpu

@@ -10,13 +10,13 @@ from rich.table import Table
 from pctl.cli.context import encoding_option, example, json_option, labels_option
 from pctl.cli.terminal import console, print_json, say, table
 from pctl.shared.errors import InputError
-from pctl.shared.labels.label_file import chosen_labels
+from pctl.shared.plain_text import clean_text
+from pctl.shared.records.schemas import DAMAGED, EMPTY, LEFT_OUT, LLM_FAILED, NOT_ENGLISH, OK
 from pctl.shared.stats import metrics
 from pctl.shared.stats.intervals import Bootstrap, Estimate, NodeEstimate
 from pctl.shared.stats.span_f1 import span_scores
-from pctl.shared.tables.cells import clean_text
+from pctl.shared.tables.label_file import chosen_labels
 from pctl.shared.tables.labelled import LabelRow, read_label_rows
-from pctl.shared.tables.schemas import DAMAGED, EMPTY, LEFT_OUT, LLM_FAILED, NOT_ENGLISH, OK
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -17,7 +17,7 @@ from pctl.shared.errors import naming_full_disk
 from pctl.shared.params.common import Reads
 from pctl.shared.records.model import Model
 lazy from pctl.scheduler.registry.exchange import export_model, import_model
-lazy from pctl.shared.labels.label_file import chosen_labels
+lazy from pctl.shared.tables.label_file import chosen_labels
 
 
 @click.group(epilog=example("pctl models show memes"))

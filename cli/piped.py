@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from pctl.shared.errors import InputError
+from pctl.shared.records.schemas import DAMAGED, GIVEN_TEXT, OK
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_shards
 from pctl.shared.tables.formats.text import PLAIN_TEXT
-from pctl.shared.tables.schemas import DAMAGED, GIVEN_TEXT, OK
 from pctl.shared.tables.sources import open_sources
 
 

@@ -24,7 +24,10 @@ from pctl.shared.settings import QUIET_LIBRARIES
 lazy from pctl.cli.piped import PipedRow, piped_rows
 lazy from pctl.shared.spans.marking import stretches
 lazy from pctl.shared.tables.columns import Columns
-lazy from pctl.worker.predictor import Prediction, Predictor  # The model libraries read QUIET_LIBRARIES as they load.
+lazy from pctl.worker.predictor import (
+    Prediction,
+    Predictor,  # The model libraries read QUIET_LIBRARIES as they load.
+)
 
 _WHY_NOT = {
     "ok": "No label applies.",

@@ -2,7 +2,7 @@
 
 import re
 
-from pctl.shared.tables.schemas import DAMAGED, EMPTY, OK
+from pctl.shared.records.schemas import DAMAGED, EMPTY, OK
 
 SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",

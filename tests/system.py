@@ -17,6 +17,7 @@ from pctl.scheduler.journal import Journal
 from pctl.scheduler.status import job_status
 from pctl.shared.settings import Settings
 from pctl.shared.store import open_store
+from tests.processes import family
 
 PCTL = str(Path(sys.executable).with_name("pctl"))
 PATIENCE = 180
@@ -129,12 +130,6 @@ def until(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
     return found
-
-
-def family(pid):
-    with suppress(psutil.NoSuchProcess):
-        return [parent := psutil.Process(pid), *parent.children(recursive=True)]
-    return []
 
 
 def step_processes(pid):

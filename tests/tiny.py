@@ -9,7 +9,7 @@ import torch
 import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
-from pctl.shared.tables.schemas import TRAINING
+from pctl.shared.records.schemas import TRAINING
 
 FAMILIES = ("roberta", "bert", "xlm-roberta", "deberta-v2", "distilbert", "modernbert")
 """By transformers' model type, in which DeBERTa-v3 is `deberta-v2`."""

@@ -18,15 +18,15 @@ from pctl.shared import machine
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.thresholds import reported
 from pctl.shared.params.common import Precision, Reads
+from pctl.shared.plain_text import clean_text
 from pctl.shared.records.files import Stored
 from pctl.shared.records.model import Model
+from pctl.shared.records.schemas import DAMAGED, EMPTY, LLM_FAILED, OK
 from pctl.shared.settings import Settings
 from pctl.shared.spans.marking import mark
 from pctl.shared.stats.voting import screened, soft_vote
 from pctl.shared.store import Store
 from pctl.shared.tables import limits
-from pctl.shared.tables.cells import clean_text
-from pctl.shared.tables.schemas import DAMAGED, EMPTY, LLM_FAILED, OK
 from pctl.worker.given_texts import Picture, texts_in
 from pctl.worker.models.members import LoadOptions, Probabilities, Scorer, load_scorer
 from pctl.worker.runtime.cache import Cache

@@ -16,8 +16,8 @@ from pctl.scheduler.journal import Journal
 from pctl.scheduler.outputs.report import Section, read_sections
 from pctl.shared.errors import InputError
 from pctl.shared.stats.intervals import Estimate
-from pctl.shared.tables.output import whole_or_nothing
-from pctl.shared.tables.results import check_place
+from pctl.shared.tables.writers.formats import whole_or_nothing
+from pctl.shared.tables.writers.results import check_place
 
 
 @click.command(epilog=example("pctl report 20270102-101500-3fa9c1 20270102-113000-b27d40 --out comparison.html"))

@@ -29,7 +29,7 @@ from pctl.scheduler.outputs.evaluated import read_evaluated
 from pctl.shared.errors import DamagedError, InputError
 from pctl.shared.records.job import Job, Predictions
 from pctl.shared.store import Store
-from pctl.shared.tables.results import Summary, check_output, write_results, write_rows, write_texts
+from pctl.shared.tables.writers.results import Summary, check_output, write_results, write_rows, write_texts
 
 
 @dataclass(frozen=True, kw_only=True)

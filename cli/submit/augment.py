@@ -11,8 +11,8 @@ from pctl.cli.submit.options import column_options, label_options, out_option, s
 from pctl.cli.submit.submitting import SubmitOptions, model_to_use, submit_plans
 from pctl.scheduler.plans.augmenting import plan_pseudo_labels, plan_rewording
 from pctl.shared.errors import InputError
-from pctl.shared.labels.label_file import chosen_labels
 from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.label_file import chosen_labels
 
 
 @click.command(epilog=example("pctl submit augment train.json --method synonyms --set copies=2 --out more.csv"))

@@ -32,7 +32,7 @@ from pctl.shared.errors import InputError
 from pctl.shared.records.job import Job
 from pctl.shared.records.model import Model
 from pctl.shared.store.transfer import temporary_folder
-from pctl.shared.tables.results import check_output
+from pctl.shared.tables.writers.results import check_output
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from pctl.scheduler.plans.sweeps import MOST_JOBS, check_sweep, plan_trial, swep
 from pctl.scheduler.plans.training import TrainRequest
 from pctl.scheduler.plans.training_checks import MOST_FOLDS
 from pctl.scheduler.recipes import built_in
-from pctl.shared.labels.label_file import chosen_labels
+from pctl.shared.tables.label_file import chosen_labels
 
 
 @click.command(

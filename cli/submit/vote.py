@@ -7,10 +7,7 @@ import click
 
 from pctl.cli import context as shared
 from pctl.cli.context import Context, Numbers, Positive, example, pass_context
-from pctl.cli.submit.options import (
-    out_option,
-    submit_options,
-)
+from pctl.cli.submit.options import out_option, submit_options
 from pctl.cli.submit.submitting import SubmitOptions, submit_plans
 from pctl.scheduler import jobs
 from pctl.scheduler.journal import Journal

@@ -15,11 +15,11 @@ from pctl.shared import steps
 from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.records.job import Job
+from pctl.shared.records.probabilities import probabilities
+from pctl.shared.records.schemas import LEFT_OUT
 from pctl.shared.records.tasks import Output
 from pctl.shared.stats.tuning import Evaluator
 from pctl.shared.store import Store
-from pctl.shared.tables.probabilities import probabilities
-from pctl.shared.tables.schemas import LEFT_OUT
 
 
 @dataclass(frozen=True, kw_only=True)

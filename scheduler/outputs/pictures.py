@@ -10,9 +10,9 @@ from pctl.scheduler.outputs.tables import read_table
 from pctl.shared import steps
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job
+from pctl.shared.records.schemas import OCR_TEXT, PICTURE, ROWS_FILE
 from pctl.shared.records.tasks import Output
 from pctl.shared.store import Store
-from pctl.shared.tables.schemas import OCR_TEXT, PICTURE, ROWS_FILE
 
 
 def read_texts(store: Store, job: Job) -> dict[str, str | None]:

@@ -16,10 +16,10 @@ from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.params.augment import Paraphrase, Synonyms, SynonymsParams, paraphrase_params
 from pctl.shared.records.job import Job
 from pctl.shared.records.model import Model
+from pctl.shared.records.schemas import ROWS_FILE
 from pctl.shared.records.tasks import Output
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_training, read_unlabelled
-from pctl.shared.tables.schemas import ROWS_FILE
 from pctl.shared.wordnet import find_wordnet
 
 _PARAPHRASE_ROWS = 250  # Enough to keep an endpoint busy, and few enough to share among workers.

@@ -23,8 +23,8 @@ from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.params.distill import STUDENTS, Distillation
 from pctl.shared.records.job import Job
 from pctl.shared.records.model import Member, Model
+from pctl.shared.records.schemas import TRAINING
 from pctl.shared.records.tasks import Source
-from pctl.shared.tables.schemas import TRAINING
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
 _FEWEST_UNLABELLED = 10

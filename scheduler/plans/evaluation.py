@@ -16,8 +16,8 @@ from pctl.shared.params.scoring import scores_file
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Predictions
 from pctl.shared.records.model import Model
+from pctl.shared.records.schemas import THRESHOLDS_FILE, VOTES_FILE
 from pctl.shared.records.tasks import Output, Source
-from pctl.shared.tables.schemas import THRESHOLDS_FILE, VOTES_FILE
 
 
 class HeldOutPredictions(NamedTuple):

@@ -13,13 +13,13 @@ from pctl.shared.errors import InputError
 from pctl.shared.records import files
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job, JobKind
+from pctl.shared.records.schemas import ROWS_FILE
 from pctl.shared.records.tasks import Output, Source, Task
 from pctl.shared.settings import Settings
 from pctl.shared.spec import Spec
 from pctl.shared.steps import Step
 from pctl.shared.store import Store, transfer
 from pctl.shared.store.user_files import local_copy
-from pctl.shared.tables.schemas import ROWS_FILE
 
 
 class Graph:

@@ -16,9 +16,9 @@ from pctl.shared.errors import DamagedError
 from pctl.shared.params.common import NoParams
 from pctl.shared.records.files import Stored
 from pctl.shared.records.pack import Pack
+from pctl.shared.records.schemas import PACK, PACK_FILE, ROWS_FILE
 from pctl.shared.records.tasks import Output, Task
 from pctl.shared.spec import digest
-from pctl.shared.tables.schemas import PACK, PACK_FILE, ROWS_FILE
 
 PACK_PICTURES = 256
 PACK_BYTES = 32_000_000

@@ -20,12 +20,12 @@ from pctl.shared.params.scoring import LabelParams, VoteParams
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job, Predictions, Shard
 from pctl.shared.records.model import Model
+from pctl.shared.records.schemas import NOT_ENGLISH, OK, ROWS_FILE, SHARD, SPANS_FILE, VOTES_FILE
 from pctl.shared.records.tasks import Output, Source
 from pctl.shared.stats.voting import screened
 from pctl.shared.tables.columns import Columns, name_key
 from pctl.shared.tables.dumps import read_shards
 from pctl.shared.tables.pictures import has_pictures
-from pctl.shared.tables.schemas import NOT_ENGLISH, OK, ROWS_FILE, SHARD, SPANS_FILE, VOTES_FILE
 
 SHARD_ROWS = 10_000
 

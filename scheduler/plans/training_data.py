@@ -14,11 +14,11 @@ from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.records.files import files_in, hash_file
 from pctl.shared.records.model import DataFile
+from pctl.shared.records.schemas import TRAINING
 from pctl.shared.spans.words import Span
 from pctl.shared.spec import canonical, digest
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_extra, read_spans, read_training, read_unlabelled
-from pctl.shared.tables.schemas import TRAINING
 from pctl.shared.tables.training_pictures import without_ocr_rows
 
 

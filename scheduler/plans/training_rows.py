@@ -13,8 +13,8 @@ from pctl.shared import steps
 from pctl.shared.datasets.held_out import without, without_descendants
 from pctl.shared.params.common import NoParams
 from pctl.shared.records.files import Stored
+from pctl.shared.records.schemas import ROWS_FILE
 from pctl.shared.records.tasks import Output, Source
-from pctl.shared.tables.schemas import ROWS_FILE
 
 
 @dataclass(frozen=True, kw_only=True)

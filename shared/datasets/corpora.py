@@ -1,14 +1,14 @@
 """What another corpus's label names mean in ours."""
 
+import tomllib
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from pctl.shared.errors import InputError
-from pctl.shared.labels.label_file import read_toml
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.spec import Spec
 
@@ -30,9 +30,9 @@ class Corpus(Spec):
         return given, (labels.labels.keys() - self.annotated).union(*classes).difference(given)
 
 
-def read_corpus(path: Path, labels: LabelSet) -> Corpus:
-    """A mapping file. A group on our side stands for a merged class of all the labels under it."""
-    written = Corpus.checked(read_toml(path), str(path))
+def mapped_corpus(mapping: dict[str, Any], path: Path, labels: LabelSet) -> Corpus:
+    """`mapping` is what the file at `path` holds. A group on our side is a merged class of the labels under it."""
+    written = Corpus.checked(mapping, str(path))
 
     def under(spelling: str) -> list[str]:
         if (node := labels.find(spelling)) is None:
@@ -48,4 +48,4 @@ def read_corpus(path: Path, labels: LabelSet) -> Corpus:
 
 
 def ptc_corpus() -> Corpus:
-    return Corpus.model_validate(read_toml(Path(__file__).with_name("ptc.toml")))
+    return Corpus.model_validate(tomllib.loads(Path(__file__).with_name("ptc.toml").read_text(encoding="utf-8")))

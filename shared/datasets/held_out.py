@@ -10,8 +10,8 @@ from itertools import compress
 import pyarrow as pa
 
 from pctl.shared.labels.label_set import fold
+from pctl.shared.records.schemas import PSEUDO_LABELS
 from pctl.shared.spec import digest
-from pctl.shared.tables.schemas import PSEUDO_LABELS
 
 _ADDRESSES = re.compile(r"^rt (?=@)|(?:https?://|\bwww\.|\b(?:[a-z0-9-]{1,63}\.){1,3}[a-z]{2,6}/)\S+|(?<!\w)@\w+")
 """What a repost adds: links, with or without their scheme, handles, and the mark of a retweet."""

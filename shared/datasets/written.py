@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from pctl.shared.records.schemas import TRAINING
 from pctl.shared.spans.words import Span
-from pctl.shared.tables.schemas import TRAINING
 
 FILE = Path(__file__).with_name("written.jsonl")
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pctl.shared.language import not_english
 from pctl.shared.params.common import Reads
-from pctl.shared.tables.schemas import NOT_ENGLISH, OK
+from pctl.shared.records.schemas import NOT_ENGLISH, OK
 
 
 def soft_vote(by_member: Sequence[NDArray[np.float32]], weights: Sequence[float]) -> NDArray[np.float32]:

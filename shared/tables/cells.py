@@ -2,8 +2,9 @@
 
 import json
 import re
-import unicodedata
 from typing import Any, Self
+
+from pctl.shared.plain_text import clean_text
 
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
@@ -52,15 +53,6 @@ def as_string(value: Any) -> str | None:
             return value.decode(errors="replace")
         case _:
             return str(value)
-
-
-def clean_text(text: str) -> str:
-    """The same text however it was saved. The official files spell a line break as a backslash and an n."""
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if "\\" in text:
-        text = text.replace("\\n", "\n")
-    return (text if text.isascii() else unicodedata.normalize("NFC", text.replace("\xa0", " "))).strip()
 
 
 def cleaned_offset(text: str, offset: int) -> int:

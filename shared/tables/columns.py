@@ -9,7 +9,7 @@ from typing import Literal
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import fold
-from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.containers.files import File
 
 Role = Literal["text", "id", "labels"]
 

@@ -8,11 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from pctl.shared.errors import InputError
+from pctl.shared.plain_text import clean_text
+from pctl.shared.records.schemas import DAMAGED, EMPTY, GIVEN_TEXT, OK, SHARD
 from pctl.shared.tables import limits
-from pctl.shared.tables.cells import as_string, clean_text
+from pctl.shared.tables.cells import as_string
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.formats.source import ABSENT, Source
-from pctl.shared.tables.schemas import DAMAGED, EMPTY, GIVEN_TEXT, OK, SHARD
 from pctl.shared.tables.sources import open_sources
 
 SHARD_CHARACTERS = 64_000_000

@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pctl.shared.datasets.corpora import Corpus, ptc_corpus, read_corpus
+from pctl.shared.datasets.corpora import Corpus, mapped_corpus, ptc_corpus
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet
+from pctl.shared.records.schemas import OCR_METHOD, OK, TRAINING
 from pctl.shared.spans.words import Span
 from pctl.shared.tables.cells import as_string, cleaned_offset
 from pctl.shared.tables.columns import Columns, usual_columns
+from pctl.shared.tables.containers.files import files_in
 from pctl.shared.tables.dumps import NOT_A_TEXT, read_dump, row_id, row_text
 from pctl.shared.tables.exports.ptc import ptc_sources
-from pctl.shared.tables.formats.files import files_in
 from pctl.shared.tables.formats.source import ABSENT, Source
 from pctl.shared.tables.label_cells import LabelColumns, Vocabulary
+from pctl.shared.tables.label_file import read_toml
 from pctl.shared.tables.pictures import PICTURE_COLUMN
-from pctl.shared.tables.schemas import OCR_METHOD, OK, TRAINING
 from pctl.shared.tables.sources import open_sources
 from pctl.shared.tables.training_pictures import with_read_text
 
@@ -113,7 +114,7 @@ def open_labelled(path: Path, columns: Columns) -> list[Source]:
 def _corpus(sources: Sequence[Source], labels: LabelSet, columns: Columns, mapping: Path | None) -> Corpus | None:
     """What the label names of an extra corpus mean, or None if they are ours."""
     if mapping is not None:
-        return read_corpus(mapping, labels)
+        return mapped_corpus(read_toml(mapping), mapping, labels)
     ptc = ptc_corpus()
     theirs = [name for name in ptc.labels if not labels.find(name)]
     vocabulary = Vocabulary([*labels.names, *theirs])

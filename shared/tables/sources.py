@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables.columns import Columns, image_columns
+from pctl.shared.tables.containers.files import File, files_in
 from pctl.shared.tables.exports.export import Download, Export
 from pctl.shared.tables.exports.known import EXPORTS
 from pctl.shared.tables.exports.reader import Top, as_table, recognise, top_of
 from pctl.shared.tables.formats.detect import HTML_CURE, SUFFIXES, open_format
-from pctl.shared.tables.formats.files import File, files_in
 from pctl.shared.tables.formats.json_rows import JsonFile
 from pctl.shared.tables.formats.picture import PICTURES, is_picture, open_pictures, starts_like_picture
 from pctl.shared.tables.formats.source import Source

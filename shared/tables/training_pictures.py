@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import fold
 from pctl.shared.pictures import with_picture_text
+from pctl.shared.records.schemas import OCR_METHOD
 from pctl.shared.spec import digest
 from pctl.shared.tables.cells import as_string
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
 from pctl.shared.tables.pictures import PICTURE_COLUMN, image_column, with_pictures
-from pctl.shared.tables.schemas import OCR_METHOD
 
 
 def names_pictures(source: Source, columns: Columns) -> bool:

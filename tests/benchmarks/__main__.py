@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import click
 
 from pctl.shared.settings import QUIET_LIBRARIES
 from tests.benchmarks import generated, matrix
-from tests.benchmarks.harness import Bench, fresh, machine
+from tests.benchmarks.harness import HAS_COMMAND, Bench, fresh, machine
 
 SUITES = (
     "training",
@@ -56,7 +57,7 @@ def main(suites, base, **options):
         if options["tiny"]:
             base = str(fresh(generated.encoder, Path(scratch, "tiny"), "roberta", "tiny"))
         bench = Bench(scratch=Path(scratch), processor=processor, base=base, **options)
-        with bench.local:
+        with bench.local if HAS_COMMAND else nullcontext():
             for suite in suites or SUITES:
                 import_module(f"tests.benchmarks.{suite}").run(bench)
 

@@ -11,7 +11,8 @@ import psutil
 from tests import servers
 from tests.benchmarks.clock import timed
 from tests.benchmarks.harness import print_table
-from tests.system import cluster, family, step_processes
+from tests.processes import family
+from tests.system import cluster, step_processes
 from tests.tiny import keyword_rows, tiny_encoder
 
 WORKERS = 8

@@ -7,8 +7,8 @@ from tokenizers import Tokenizer
 
 from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.language import not_english
+from pctl.shared.plain_text import clean_text
 from pctl.shared.records.member import MemberCard
-from pctl.shared.tables.cells import clean_text
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_training
 

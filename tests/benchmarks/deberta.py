@@ -5,9 +5,9 @@ import numpy as np
 from pctl.shared.params.encoder import Finetune
 from tests.benchmarks import generated, ours
 from tests.benchmarks.corpus import LABELS, memes, short_texts
-from tests.benchmarks.harness import contend, fresh, print_table
+from tests.benchmarks.harness import contend, fresh, print_table, settings_for
 from tests.benchmarks.peers import batching, stock, trainer
-from tests.benchmarks.training import print_steps, settings_for
+from tests.benchmarks.training import print_steps
 
 
 def run(bench):

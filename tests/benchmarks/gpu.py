@@ -8,9 +8,8 @@ from pctl.shared.params.encoder import Finetune
 from pctl.shared.params.t5 import Lora
 from tests.benchmarks import generated, ours
 from tests.benchmarks.generated import LABELS
-from tests.benchmarks.harness import command, contend, fresh, print_table, reports
+from tests.benchmarks.harness import HAS_COMMAND, command, contend, fresh, print_table, reports, settings_for
 from tests.benchmarks.peers import batching, stock, trainer
-from tests.benchmarks.training import settings_for
 
 ROWS = {"score": 50_000, "finetune": 3200, "lora": 320, "dump": 1_000_000}
 TINY_ROWS = {"score": 200, "finetune": 48, "lora": 24, "dump": 400}
@@ -64,6 +63,9 @@ def _training(bench, title, step, base, rows, settings, peers):
 
 
 def _dump(count, bench, title):
+    if not HAS_COMMAND:
+        print(f"{title} is left out, because the command needs Python 3.15.")
+        return
     dump = bench.local.write("gpu-dump.jsonl", ({"text": row["text"]} for row in generated.rows(count, seed=1)))
     command(bench.local, "models", "import", _encoder(bench, "roberta"), "--name", "large")
     run = command(bench.local, "submit", "score", dump, "--model", "large", "--out", "gpu-scored.parquet")

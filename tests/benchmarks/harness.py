@@ -1,4 +1,7 @@
-"""What the suites share: their options, fresh processes, the pctl command, and tables."""
+"""What the suites share: their options, fresh processes, the pctl command, and tables.
+
+The gpu suite also runs on Python 3.12, so what needs the whole command is imported where it is used.
+"""
 
 import multiprocessing
 import os
@@ -14,12 +17,11 @@ from pathlib import Path
 
 import psutil
 
-from pctl.scheduler import task_results
-from pctl.scheduler.registry.exchange import MANIFEST
 from pctl.shared.records.model import Model
 from tests.benchmarks.matrix import Processor
 from tests.benchmarks.watch import watched
-from tests.system import PCTL, System, until
+
+HAS_COMMAND = sys.version_info >= (3, 15)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,8 @@ class Bench:
     @cached_property
     def local(self):
         """A store with no broker."""
+        from tests.system import System
+
         return as_installed(System(self.scratch))
 
     def wanted(self, contenders):
@@ -62,6 +66,8 @@ class Bench:
 
 def exported(folder):
     """The model, and its members' folders."""
+    from pctl.scheduler.registry.exchange import MANIFEST
+
     model = Model.model_validate_json((folder / MANIFEST).read_bytes())
     if any(member.kind != "encoder" for member in model.members):
         raise SystemExit(f"The peers run only encoders, and {folder} has another kind of member.")
@@ -77,6 +83,8 @@ def as_installed(system):
 
 def command(system, *arguments):
     """Run pctl. The value is its standard output."""
+    from tests.system import PCTL, until
+
     workers = [process.pid for process in system.started]
     options = {"env": system.env, "cwd": system.folder, "capture_output": True, "text": True}
     run = watched(lambda: subprocess.run([PCTL, *map(str, arguments)], **options), also=workers)
@@ -87,6 +95,8 @@ def command(system, *arguments):
 
 
 def reports(system, job, step):
+    from pctl.scheduler import task_results
+
     tasks = system.tasks(job, step)
     assert not any(task.reused for task in tasks), "A result was reused, so the work was not timed."
     return [task_results.require(system.store, task.key).report for task in tasks]
@@ -125,3 +135,8 @@ def machine(processor):
         f"{processor.name}, {memory:.0f} GiB; Python {platform.python_version()}, {versions}; load {load:.1f}.\n"
         f"Matrix rates, in billions of operations a second: {rates}."
     )
+
+
+def settings_for(bench, stage, epochs):
+    """For pctl's step and for its peer alike."""
+    return stage.model_dump() | {"epochs": epochs, "precision": bench.processor.precision}

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pctl
 from pctl.shared import machine
 from pctl.shared.params.scoring import ScoreParams, VoteSettings, scores_file
-from pctl.shared.tables.schemas import OK, SHARD, TRAINING
+from pctl.shared.records.schemas import OK, SHARD, TRAINING
 from pctl.worker.work import Pretrained, Work
 from tests.benchmarks.clock import Lap, timed, warm_up_texts
 from tests.benchmarks.matrix import layer_operations

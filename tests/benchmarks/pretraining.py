@@ -3,9 +3,9 @@
 from pctl.shared.params.encoder import Pretrain
 from tests.benchmarks import ours
 from tests.benchmarks.corpus import LABELS, memes
-from tests.benchmarks.harness import contend, fresh
+from tests.benchmarks.harness import contend, fresh, settings_for
 from tests.benchmarks.peers import trainer
-from tests.benchmarks.training import print_steps, settings_for, warm_disk
+from tests.benchmarks.training import print_steps, warm_disk
 
 
 def run(bench):

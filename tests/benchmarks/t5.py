@@ -17,9 +17,8 @@ from pctl.worker.work import Pretrained
 from tests.benchmarks import generated, ours
 from tests.benchmarks.clock import timed
 from tests.benchmarks.corpus import LABELS, memes
-from tests.benchmarks.harness import contend, fresh, print_table
+from tests.benchmarks.harness import contend, fresh, print_table, settings_for
 from tests.benchmarks.peers import trainer
-from tests.benchmarks.training import settings_for
 from tests.loaded import Loaded
 
 TRAIN_ROWS, SCORE_ROWS, GENERATE_BATCH = 96, 160, 32

@@ -62,7 +62,7 @@ def _write(path, rows):
 
     from pctl.shared.labels.decision_rule import DecisionRule
     from pctl.shared.labels.label_set import persuasion_labels
-    from pctl.shared.tables.results import write_results
+    from pctl.shared.tables.writers.results import write_results
 
     labels, random = persuasion_labels(), np.random.default_rng(0)
     thresholds = np.array(DecisionRule(labels=labels, threshold=0.25).node_thresholds)

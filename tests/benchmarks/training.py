@@ -6,7 +6,7 @@ import numpy as np
 
 from pctl.scheduler.recipes import load_recipe
 from tests.benchmarks.corpus import LABELS, memes
-from tests.benchmarks.harness import command, contend, each, fresh, print_table, reports
+from tests.benchmarks.harness import command, contend, each, fresh, print_table, reports, settings_for
 from tests.benchmarks.matrix import layer_operations
 from tests.benchmarks.ours import SEED
 from tests.benchmarks.peers import trainer
@@ -66,11 +66,6 @@ def run(bench):
             for name, (run, operations) in runs.items()
         ],
     )
-
-
-def settings_for(bench, stage, epochs):
-    """For pctl's step and for its peer alike."""
-    return stage.model_dump() | {"epochs": epochs, "precision": bench.processor.precision}
 
 
 def print_steps(title, peer, ours):

@@ -14,7 +14,7 @@ import psutil
 
 from pctl.shared.machine import find_gpus
 from tests.benchmarks.clock import timed
-from tests.system import family
+from tests.processes import family
 
 
 class GpuSample(NamedTuple):

@@ -15,7 +15,8 @@ from pctl.scheduler.broker import queue_name
 from tests import servers
 from tests.faults.scene import GatedLlm, calm, dump, llm_queue, prepare, score
 from tests.llm_stand_in import Answer
-from tests.system import System, cluster, family, signal_all, step_processes, until
+from tests.processes import family
+from tests.system import System, cluster, signal_all, step_processes, until
 from tests.tiny import QUICK, keyword_rows, quick_options, tiny_encoder
 
 ROWS, SHARD_ROWS = 48, 4

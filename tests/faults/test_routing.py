@@ -3,7 +3,8 @@
 import re
 
 from tests.faults.scene import GatedLlm, calm, dump, outcome, score
-from tests.system import family, is_gone, signal_all, until
+from tests.processes import family
+from tests.system import is_gone, signal_all, until
 
 NO_LLM = {"PCTL_LLM_URL": "", "PCTL_LLM_MODEL": "", "PCTL_LLM_KEY": ""}
 

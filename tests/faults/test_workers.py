@@ -8,7 +8,8 @@ from safetensors.torch import load_file, save_file
 
 from tests.faults.proxies import s3_proxy
 from tests.faults.scene import calm, dump, outcome, score
-from tests.system import System, family, is_gone, signal_all, step_processes, until
+from tests.processes import family
+from tests.system import System, is_gone, signal_all, step_processes, until
 from tests.tiny import QUICK, keyword_rows, quick_options
 
 HARMS = ["killed", "frozen", "terminated"]

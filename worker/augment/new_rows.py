@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pctl.shared.records.schemas import ROWS_FILE, TRAINING
 from pctl.shared.spec import canonical, digest
-from pctl.shared.tables.schemas import ROWS_FILE, TRAINING
 
 Row = Mapping[str, Any]
 

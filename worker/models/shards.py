@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from pctl.shared.tables.schemas import OK
+from pctl.shared.records.schemas import OK
 from pctl.worker.models.members import Probabilities
 
 

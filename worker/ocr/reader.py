@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from pctl.shared.errors import InputError
-from pctl.shared.tables.cells import clean_text
+from pctl.shared.plain_text import clean_text
 from pctl.worker.ocr import layout, watermarks
 from pctl.worker.ocr.decoding import decode
 from pctl.worker.ocr.detection import Detector, first_scale

@@ -8,8 +8,8 @@ from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.thresholds import label_sets
 from pctl.shared.params.distill import Agreement, CompareReport, DevAgreement
+from pctl.shared.records.probabilities import probabilities
 from pctl.shared.stats import metrics
-from pctl.shared.tables.probabilities import probabilities
 from pctl.worker.work import Work
 
 

@@ -7,8 +7,8 @@ import torch
 
 from pctl.shared.params.encoder import FinetuneParams
 from pctl.shared.params.training import TrainingReport
-from pctl.shared.tables.probabilities import probabilities
-from pctl.worker.models.encoder.fitting import fit
+from pctl.shared.records.probabilities import probabilities
+from pctl.worker.models.encoder.training.fitting import fit
 from pctl.worker.work import Work
 
 

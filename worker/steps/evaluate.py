@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from pctl.shared.params.evaluation import EvaluateParams, EvaluationReport, Scores, TuneReport
+from pctl.shared.records.probabilities import probabilities
 from pctl.shared.stats import metrics
 from pctl.shared.stats.tuning import Evaluator
-from pctl.shared.tables.probabilities import probabilities
 from pctl.worker.work import Work
 
 

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 
 from pctl.shared.datasets.held_out import without
 from pctl.shared.params.common import NoParams, RowsReport
-from pctl.shared.tables.schemas import ROWS_FILE
+from pctl.shared.records.schemas import ROWS_FILE
 from pctl.worker.work import Work
 
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from pctl.shared.params.common import NoParams
 from pctl.shared.params.pictures import JoinReadingsReport
 from pctl.shared.pictures import joined_row
-from pctl.shared.tables.schemas import OCR_TEXT, PICTURE, PICTURE_SHARD, ROWS_FILE, UNREADABLE
+from pctl.shared.records.schemas import OCR_TEXT, PICTURE, PICTURE_SHARD, ROWS_FILE, UNREADABLE
 from pctl.worker.work import Work
 
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from pctl.shared import machine
 from pctl.shared.params.common import NoParams, RowsReport
-from pctl.shared.tables.schemas import PICTURE, READINGS, ROWS_FILE
+from pctl.shared.records.schemas import PICTURE, READINGS, ROWS_FILE
 from pctl.worker import warm
 from pctl.worker.ocr.reader import Reader
 from pctl.worker.work import Work

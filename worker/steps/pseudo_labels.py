@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 from pctl.shared.labels.thresholds import label_sets
 from pctl.shared.params.common import Report
 from pctl.shared.params.scoring import LabelParams
-from pctl.shared.tables.probabilities import probabilities
-from pctl.shared.tables.schemas import OK, PSEUDO_LABELS
+from pctl.shared.records.probabilities import probabilities
+from pctl.shared.records.schemas import OK, PSEUDO_LABELS
 from pctl.worker.augment.new_rows import write_new_rows
 from pctl.worker.work import Work
 

@@ -5,7 +5,7 @@ import time
 import pyarrow.parquet as pq
 
 from pctl.shared.params.scoring import ScoreParams, ScoreReport, scores_file
-from pctl.shared.tables.schemas import SPANS_FILE
+from pctl.shared.records.schemas import SPANS_FILE
 from pctl.worker import warm
 from pctl.worker.models.members import LoadOptions, load_scorer
 from pctl.worker.models.shards import texts_to_score, write_scores, write_spans

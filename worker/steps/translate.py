@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from pctl.shared.language import not_english
 from pctl.shared.params.augment import LlmReport, TranslateParams, TranslatePrompts
-from pctl.shared.tables.schemas import LLM_FAILED, OK, ROWS_FILE
+from pctl.shared.records.schemas import LLM_FAILED, OK, ROWS_FILE
 from pctl.worker.models.llm.chat import Chat, Question, quoted
 from pctl.worker.models.llm.replies import TEXT_SCHEMA, Reply, read_text
 from pctl.worker.work import Work

@@ -5,9 +5,9 @@ import json
 import pyarrow.parquet as pq
 
 from pctl.shared.params.evaluation import TuneParams, TuneReport
+from pctl.shared.records.probabilities import probabilities
+from pctl.shared.records.schemas import THRESHOLDS_FILE
 from pctl.shared.stats.tuning import tuned
-from pctl.shared.tables.probabilities import probabilities
-from pctl.shared.tables.schemas import THRESHOLDS_FILE
 from pctl.worker.work import Work
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.thresholds import given_labels
 from pctl.shared.params.scoring import VoteParams, VoteReport
+from pctl.shared.records.probabilities import is_votes, probabilities
+from pctl.shared.records.schemas import LLM_FAILED, OCR_TEXT, OK, VOTES_FILE
 from pctl.shared.stats.voting import screened, soft_vote
-from pctl.shared.tables.probabilities import is_votes, probabilities
-from pctl.shared.tables.schemas import LLM_FAILED, OCR_TEXT, OK, VOTES_FILE
 from pctl.worker.work import Work
 
 

@@ -9,7 +9,7 @@ from pctl.shared.params.augment import LlmReport
 from pctl.shared.params.common import NoParams
 from pctl.shared.params.scoring import VoteSettings
 from pctl.shared.records.member import MemberCard
-from pctl.shared.tables.schemas import LLM_FAILED, SCORES_FILE
+from pctl.shared.records.schemas import LLM_FAILED, SCORES_FILE
 from pctl.worker.models.llm.chat import Chat
 from pctl.worker.models.llm.scorer import ZeroShot
 from pctl.worker.models.shards import texts_to_score, write_scores

@@ -15,10 +15,10 @@ from pctl.shared.datasets.held_out import fingerprint
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.thresholds import reported
 from pctl.shared.records.job import Job, Predictions
+from pctl.shared.records.probabilities import probabilities
+from pctl.shared.records.schemas import OCR_TEXT, OK, PICTURE
 from pctl.shared.spans.marking import mark
 from pctl.shared.store import Store
-from pctl.shared.tables.probabilities import probabilities
-from pctl.shared.tables.schemas import OCR_TEXT, OK, PICTURE
 
 _EXAMPLES = 3
 

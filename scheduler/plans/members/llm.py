@@ -11,8 +11,8 @@ from pctl.shared.params.common import NoParams
 from pctl.shared.params.scoring import ScoreParams
 from pctl.shared.records.member import CARD, MemberCard
 from pctl.shared.records.model import Member
+from pctl.shared.records.schemas import SCORES_FILE
 from pctl.shared.records.tasks import Output, Source
-from pctl.shared.tables.schemas import SCORES_FILE
 
 
 class ZeroShot(MemberKind):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.formats.json_rows import Json
 
 _NOTHING = "(?!)"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables.columns import Header
-from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.formats.source import Row, Source
 from pctl.shared.tables.formats.text import NOT_UTF8, TextFile, has_bad_bytes
 

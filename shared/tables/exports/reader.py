@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables.columns import Columns, Header, name_key
+from pctl.shared.tables.containers.files import Archive, File, Folder
 from pctl.shared.tables.exports.export import PARENT, Export
 from pctl.shared.tables.exports.known import EXPORTS
 from pctl.shared.tables.formats import json_rows
-from pctl.shared.tables.formats.files import Archive, File, Folder
 from pctl.shared.tables.formats.json_rows import HEADER_ROWS, NOT_AN_OBJECT, Json, JsonFile, Record
 from pctl.shared.tables.formats.json_stream import Keys
 from pctl.shared.tables.formats.source import ABSENT, Row, Source

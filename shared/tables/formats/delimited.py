@@ -8,13 +8,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from pctl.shared.errors import InputError
+from pctl.shared.records.schemas import TRAINING
 from pctl.shared.tables import limits
 from pctl.shared.tables.cells import without_guard
 from pctl.shared.tables.columns import Columns, Header
 from pctl.shared.tables.formats.grid import TITLE_ROWS, HeaderRow, find_header
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
 from pctl.shared.tables.formats.text import NOT_UTF8, TextFile, has_bad_bytes
-from pctl.shared.tables.schemas import TRAINING
 
 # No text has the first, which is for a file of one column: there a comma is part of the text.
 _SEPARATORS = ("\x1f", ",", "\t", ";", "|")

@@ -5,8 +5,8 @@ import re
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
 from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.formats.delimited import Layout, find_layout, open_delimited
-from pctl.shared.tables.formats.files import File
 from pctl.shared.tables.formats.json_rows import JsonFile
 from pctl.shared.tables.formats.json_stream import ASSIGNMENT, REMARK, decode
 from pctl.shared.tables.formats.source import Source

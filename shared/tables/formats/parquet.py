@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 lazy import pyarrow.compute as pc
 
 from pctl.shared.tables.columns import Header
-from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.formats.source import Row, Source
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from pctl.shared.errors import InputError
 from pctl.shared.pictures import SIGNATURE_BYTES, picture_format
 from pctl.shared.tables.columns import Header
-from pctl.shared.tables.formats.files import File, Folder
+from pctl.shared.tables.containers.files import File, Folder
 from pctl.shared.tables.formats.source import Row, Source
 
 PICTURES = "pictures"

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Final
 
 from pctl.shared.tables.columns import Header
-from pctl.shared.tables.formats.files import Archive, File, Folder
+from pctl.shared.tables.containers.files import Archive, File, Folder
 
 ABSENT: Final = object()
 """In place of a value whose key a JSON row lacks, which is not the same as null."""

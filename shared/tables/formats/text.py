@@ -15,7 +15,7 @@ from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
 from pctl.shared.tables.cells import is_whole
 from pctl.shared.tables.columns import Header
-from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.formats.source import Row, Source
 
 PLAIN_TEXT = "plain text"

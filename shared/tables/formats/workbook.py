@@ -7,7 +7,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from pctl.shared.errors import InputError
 from pctl.shared.tables.cells import as_string
 from pctl.shared.tables.columns import Columns, Header
-from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.formats.grid import TITLE_ROWS, find_header
 from pctl.shared.tables.formats.source import Row, Source
 

@@ -18,10 +18,10 @@ from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet, persuasion_labels
 from pctl.shared.records.files import Stored
 from pctl.shared.records.model import LEAK_NOTE, Member, Model
+from pctl.shared.records.schemas import TRAINING
 from pctl.shared.settings import Settings
 from pctl.shared.store import open_store
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.schemas import TRAINING
 from tests.tiny_t5 import tiny_t5
 
 LLM = {"PCTL_LLM_URL": "http://127.0.0.1:1/v1", "PCTL_LLM_MODEL": "chat", "PCTL_LLM_KEY": "sk-secret-key"}

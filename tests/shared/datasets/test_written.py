@@ -5,7 +5,7 @@ import pyarrow as pa
 from pctl.shared.datasets.held_out import fingerprint, without
 from pctl.shared.datasets.written import written_corpus
 from pctl.shared.labels.label_set import persuasion_labels
-from pctl.shared.tables.cells import clean_text
+from pctl.shared.plain_text import clean_text
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_training
 

@@ -4,7 +4,7 @@ import pytest
 from pctl.shared.datasets.rare_labels import rare_rows
 from pctl.shared.labels.label_set import Label, LabelSet
 from pctl.shared.params.augment import LlmReport, Paraphrase, paraphrase_params, zero_shot_settings
-from pctl.shared.tables.schemas import TRAINING
+from pctl.shared.records.schemas import TRAINING
 
 LABELS = LabelSet(labels={"spam": Label(meaning="Sells something."), "rude": Label()})
 

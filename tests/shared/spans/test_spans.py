@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.params.common import Preparation
+from pctl.shared.plain_text import clean_text
 from pctl.shared.spans.decoding import word_spans
 from pctl.shared.spans.marking import mark, stretches
 from pctl.shared.spans.words import Span, given_words, words
 from pctl.shared.stats.span_f1 import span_scores
-from pctl.shared.tables.cells import as_string, clean_text
+from pctl.shared.tables.cells import as_string
 
 LABELS = persuasion_labels()
 HIERARCHY = Hierarchy(LABELS)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from pctl.shared.datasets.held_out import without
+from pctl.shared.records.schemas import TRAINING
 from pctl.shared.stats.voting import screened, soft_vote
-from pctl.shared.tables.schemas import TRAINING
 
 
 def test_a_vote_is_the_weighted_mean_of_those_who_voted():

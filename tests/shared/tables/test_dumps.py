@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pctl.shared.errors import InputError
+from pctl.shared.plain_text import clean_text
+from pctl.shared.records.schemas import SHARD
 from pctl.shared.tables import dumps, limits
-from pctl.shared.tables.cells import clean_text
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
 from pctl.shared.tables.formats import json_stream
-from pctl.shared.tables.schemas import SHARD
 from tests.shared.tables.saved import rows_of
 
 ROWS = [("00051", 'Tea, "not" coffee', "ok"), ("7", "Two\nlines, café 🙂", "ok"), ("7", "", "empty")]

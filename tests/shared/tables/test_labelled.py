@@ -4,11 +4,11 @@ import pytest
 
 from pctl.shared.datasets.corpora import ptc_corpus
 from pctl.shared.errors import InputError
-from pctl.shared.labels.label_file import read_label_file
 from pctl.shared.labels.label_set import persuasion_labels
+from pctl.shared.records.schemas import TRAINING
 from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.label_file import read_label_file
 from pctl.shared.tables.labelled import read_extra, read_training, read_unlabelled
-from pctl.shared.tables.schemas import TRAINING
 from tests.shared.tables.label_sets import read_label_sets
 
 LABELS = persuasion_labels()

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from pctl.shared.errors import InputError, StepError
 from pctl.shared.labels.decision_rule import DecisionRule
 from pctl.shared.labels.label_set import LabelSet
-from pctl.shared.tables import results
+from pctl.shared.records.schemas import SHARD, TRAINING
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.dumps import read_dump
 from pctl.shared.tables.labelled import read_training
-from pctl.shared.tables.results import check_output, write_results, write_rows
-from pctl.shared.tables.schemas import SHARD, TRAINING
+from pctl.shared.tables.writers import results
+from pctl.shared.tables.writers.results import check_output, write_results, write_rows
 from tests.shared.tables.label_sets import read_label_sets
 
 LABELS = LabelSet(labels={"fear, dread": {"parents": ["bad"]}, "=joy": {}}, groups={"bad": []})

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pctl.shared.errors import InputError
-from pctl.shared.tables.schemas import ROWS_FILE, TRAINING
+from pctl.shared.records.schemas import ROWS_FILE, TRAINING
 from pctl.shared.wordnet import find_wordnet
 from pctl.worker.steps import synonyms
 from tests.steps import run_step

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.exports.export import PARENT, Download, Export
 from pctl.shared.tables.exports.fields import first_object, first_picture, string, unescaped
-from pctl.shared.tables.formats.files import File
 from pctl.shared.tables.formats.json_rows import Json, JsonFile, value_at
 from pctl.shared.tables.formats.json_stream import ASSIGNMENT
 from pctl.shared.tables.formats.text import TextFile

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import persuasion_labels
-from pctl.shared.tables.cells import clean_text, cleaned_offset
+from pctl.shared.plain_text import clean_text
+from pctl.shared.tables.cells import cleaned_offset
 from pctl.shared.tables.columns import Columns
 from pctl.shared.tables.labelled import read_extra, read_spans, read_training
 from tests.shared.tables.saved import lines, rows_of, save, zipped

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pctl.shared.errors import InputError
-from pctl.shared.tables.cells import clean_text
+from pctl.shared.plain_text import clean_text
 from pctl.shared.tables.formats import json_stream
 from tests.benchmarks.exports import FORMATS
 from tests.shared.tables.saved import lines, rows_of, texts

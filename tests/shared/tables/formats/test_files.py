@@ -9,7 +9,7 @@ import pytest
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
-from pctl.shared.tables.formats.files import files_in
+from pctl.shared.tables.containers.files import files_in
 from tests.shared.tables.saved import lines, rows_of, save, tarred, texts, zipped
 from tests.shared.tables.test_dumps import parquet, workbook
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pctl.shared.params.training import Training
 from pctl.worker.models.encoder.forward import classify, predict_masked
-from pctl.worker.models.encoder.vocabulary import only_used_embeddings
+from pctl.worker.models.encoder.training.vocabulary import only_used_embeddings
 from pctl.worker.models.hardware import Hardware
 from pctl.worker.models.kernels import tune_for_training
 from pctl.worker.models.loading import load_tokenizer, masked_language_model, new_classifier

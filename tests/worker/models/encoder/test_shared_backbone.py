@@ -19,10 +19,11 @@ from pctl.shared.settings import Settings
 from pctl.worker.model_cache import ModelCache
 from pctl.worker.models import kernels
 from pctl.worker.models.batches import Batches
-from pctl.worker.models.encoder import frozen, int8
+from pctl.worker.models.encoder import int8
 from pctl.worker.models.encoder.member import EncoderMember
 from pctl.worker.models.encoder.scorer import Encoders
 from pctl.worker.models.encoder.shared_backbone import SharedBackbone
+from pctl.worker.models.encoder.training import frozen
 from pctl.worker.models.training import CHECKPOINT
 from pctl.worker.steps import finetune
 from pctl.worker.work import Pretrained, no_progress

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from pctl.shared.errors import StepError
 from pctl.shared.params.scoring import scores_file
 from pctl.shared.records.member import MemberCard
-from pctl.shared.tables.schemas import SHARD
+from pctl.shared.records.schemas import SHARD
 from pctl.worker.models.loading import masked_language_model
 from pctl.worker.models.shards import write_scores
 from pctl.worker.models.training import CHECKPOINT

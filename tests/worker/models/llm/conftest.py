@@ -8,7 +8,7 @@ import pytest
 from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.params.augment import Paraphrase, paraphrase_params, translate_params, zero_shot_settings
 from pctl.shared.records.member import MemberCard
-from pctl.shared.tables.schemas import ROWS_FILE, SCORES_FILE, SHARD, TRAINING
+from pctl.shared.records.schemas import ROWS_FILE, SCORES_FILE, SHARD, TRAINING
 from pctl.worker.models.llm import endpoint
 from pctl.worker.steps import paraphrase, translate, zero_shot
 from tests.llm_stand_in import MODEL

@@ -15,13 +15,13 @@ from pctl.shared.labels.hierarchy import Hierarchy
 from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.labels.thresholds import reported
 from pctl.shared.pictures import with_picture_text
+from pctl.shared.records.schemas import GIVEN_TEXT, OCR_TEXT, SHARD, TRAINING
 from pctl.shared.spans.marking import SPANS, mark_shard, scored_texts
 from pctl.shared.spec import Spec
 from pctl.shared.tables.columns import name_key
 from pctl.shared.tables.dumps import KEPT_PREFIX
 from pctl.shared.tables.label_cells import Vocabulary
-from pctl.shared.tables.output import write_tables, writer_for
-from pctl.shared.tables.schemas import GIVEN_TEXT, OCR_TEXT, SHARD, TRAINING
+from pctl.shared.tables.writers.formats import write_tables, writer_for
 
 _BATCH_ROWS = 16_384
 _ABOUT = ("status", "translation", OCR_TEXT)

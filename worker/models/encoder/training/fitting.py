@@ -14,7 +14,6 @@ from pctl.shared.params.encoder import FinetuneParams
 from pctl.shared.params.training import TrainingReport
 from pctl.shared.records.member import MemberCard
 from pctl.shared.spans.words import Span
-from pctl.worker.models.encoder import frozen
 from pctl.worker.models.encoder.forward import pool_tokens
 from pctl.worker.models.encoder.token_heads import (
     SpanTargets,
@@ -25,7 +24,8 @@ from pctl.worker.models.encoder.token_heads import (
     pooled_head,
     save_span_head,
 )
-from pctl.worker.models.encoder.vocabulary import only_used_embeddings
+from pctl.worker.models.encoder.training import frozen
+from pctl.worker.models.encoder.training.vocabulary import only_used_embeddings
 from pctl.worker.models.hardware import Hardware, send
 from pctl.worker.models.kernels import tune_for_training
 from pctl.worker.models.loading import load_tokenizer, new_classifier, output_layer, trained_classifier

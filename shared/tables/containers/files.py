@@ -23,7 +23,7 @@ import pyarrow as pa
 
 from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
-from pctl.shared.tables.formats import compression
+from pctl.shared.tables.containers import compression
 
 # Hidden files, Excel's lock files, and what Spark, macOS, Facebook and people leave beside the data.
 _NOT_DATA = re.compile(r"(^|/)(\.|~\$|_[^./]*(/|$)|(README|LICEN[CS]E|no-data)(\.\w+)?$)", re.IGNORECASE)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pctl.shared.errors import InputError
 from pctl.shared.labels.label_set import LabelSet, persuasion_labels
-from pctl.shared.tables.formats.files import File
+from pctl.shared.tables.containers.files import File
 from pctl.shared.tables.formats.text import TextFile, has_bad_bytes
 
 

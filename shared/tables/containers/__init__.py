@@ -1,0 +1,1 @@
+"""Folders, archives and compression: what a dump's files lie in."""

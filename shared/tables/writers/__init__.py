@@ -1,0 +1,1 @@
+"""Writing results and training rows to the user's files."""

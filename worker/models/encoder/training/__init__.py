@@ -1,0 +1,1 @@
+"""Fine-tuning an encoder. The loop itself is `pctl.worker.models.training`."""
