@@ -1,6 +1,5 @@
 """From a picture file, whatever its suffix says, to upright RGB pixels."""
 
-import re
 import threading
 from contextlib import nullcontext, suppress
 from io import BytesIO
@@ -17,6 +16,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 from pillow_heif import HeifImageFile
 
 from pctl.shared.errors import InputError
+from pctl.shared.pictures import picture_format
 
 MAX_PIXELS = 65_000_000
 """A phone's 64 megapixels pass. A picture with more is refused from its header."""
@@ -27,14 +27,14 @@ MAX_ANIMATION_PIXELS = 200_000_000
 """A frame is decoded after all that precede it. If those hold more pixels than this, an earlier one is read."""
 
 # No other decoder runs. `Image.open` is not used: it knows HEIC only once that is registered for the whole process.
-DECODERS: dict[bytes, type[ImageFile]] = {
-    rb"\xff\xd8\xff": JpegImageFile,
-    rb"\x89PNG": PngImageFile,
-    rb"RIFF....WEBP": WebPImageFile,
-    rb"GIF8[79]a": GifImageFile,
-    rb"....ftyp(....){0,10}avi[fs]": AvifImageFile,
-    rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)": HeifImageFile,
-    rb"BM": BmpImageFile,
+DECODERS: dict[str, type[ImageFile]] = {
+    "JPEG": JpegImageFile,
+    "PNG": PngImageFile,
+    "WEBP": WebPImageFile,
+    "GIF": GifImageFile,
+    "AVIF": AvifImageFile,
+    "HEIF": HeifImageFile,
+    "BMP": BmpImageFile,
 }
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -88,9 +88,8 @@ def thumbnail(data: bytes, side: int) -> bytes | None:
 
 
 def _open(data: bytes) -> ImageFile:
-    for signature, decoder in DECODERS.items():
-        if re.match(signature, data, re.DOTALL):
-            return decoder(BytesIO(data))
+    if name := picture_format(data):
+        return DECODERS[name](BytesIO(data))
     raise InputError("The file is not a JPEG, PNG, WebP, GIF, AVIF, HEIC or BMP picture.")
 
 
