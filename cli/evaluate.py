@@ -53,14 +53,18 @@ def evaluate(predictions: Path, gold: Path, label_file: str | None, encoding: st
 def _paired(
     predictions_file: Path, predictions: list[LabelRow], gold_file: Path, gold: list[LabelRow]
 ) -> tuple[list[LabelRow], list[LabelRow]]:
-    """Without the rows that training left out: those that are dev rows too, and those without text."""
+    """Without the rows that no fold has: those that are dev rows too, augmented ones, and those without text."""
     if _looks_predicted(gold) > _looks_predicted(predictions):
         raise InputError(
             f"{gold_file} looks like the predictions, and {predictions_file} like the gold labels. "
             "Give the predictions first. If the order is right, leave only ids and labels in both files."
         )
     ids = {row.id for row in predictions}
-    gold = [row for row in gold if row.id in ids or row.text is None or clean_text(row.text)]
+    gold = [
+        row
+        for row in gold
+        if row.id in ids or not (row.is_augmented or (row.text is not None and not clean_text(row.text)))
+    ]
     ours, theirs = ([(row.id, row) for row in rows] for rows in (predictions, gold))
     pairs = metrics.pair_by_id(ours, theirs, predictions_file, gold_file)
     is_kept = [row.status != LEFT_OUT for row in pairs[0]]

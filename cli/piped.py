@@ -24,10 +24,10 @@ def piped_rows(content: bytes, columns: Columns) -> list[PipedRow]:
     """A table in any format that a dump may have, or else a text on each line, blank lines included."""
     lines = [line.decode("utf-8-sig", "replace") for line in content.splitlines()]
     if content.strip():
-        # With no file name to go by, a first line is a header if it names a column and has no space after a comma.
-        names = [name for name in re.split(r"[,;|\t]", lines[0]) if name == name.strip()]
         with TemporaryDirectory() as folder:
-            (path := Path(folder, "input.csv" if columns.roles(names) else "input")).write_bytes(content)
+            (
+                path := Path(folder, "standard input.csv" if _is_header(lines[0], columns) else "standard input")
+            ).write_bytes(content)
             try:
                 if (sources := open_sources(path, columns))[0].format != PLAIN_TEXT:
                     shards = read_shards(sources, replace(columns, keeps_text=True), len(content))
@@ -37,6 +37,14 @@ def piped_rows(content: bytes, columns: Columns) -> list[PipedRow]:
         if encoding := sources[0].encoding:
             lines = [line.decode() for line in content.decode(encoding, "replace").encode().splitlines()]
     return [PipedRow(str(number), line) for number, line in enumerate(lines, 1)]
+
+
+def _is_header(line: str, columns: Columns) -> bool:
+    """With no file name to go by: a list of names, and no sentence such as "Comment, like and share!"."""
+    names = [name.strip('"') for name in re.split(r"[,;|\t]", line)]
+    if not all(re.fullmatch(r"\w(?:[\w .-]*\w)?|", name) for name in names):
+        return False
+    return bool(columns.roles(names)) or (len(names) > 1 and any(re.fullmatch(r"\w+_\w+", name) for name in names))
 
 
 def _row(row: dict[str, str]) -> PipedRow:

@@ -74,6 +74,7 @@ def predict(
     as_json: bool,
 ) -> None:
     """Label texts or pictures here and now, with no job. Without any, standard input has a text a line, or a table."""
+    texts = () if texts == ("-",) else texts
     if len(texts) == 1 and "." in texts[0] and os.path.isfile(texts[0]):  # noqa: PTH113  Path's fails on a long text.
         raise InputError(
             f"{texts[0]} is a file. Score its rows with `pctl submit score`, give a picture with --image, "

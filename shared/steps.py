@@ -47,6 +47,6 @@ VOTE = Step("vote", 1, "cpu", VoteParams, VoteReport)
 JOIN_FOLDS = Step("join_folds", 1, "cpu", JoinFoldsParams, RowsReport)
 TUNE = Step("tune", 1, "cpu", TuneParams, TuneReport)
 COMPARE = Step("compare", 1, "cpu", DecisionRule, CompareReport)
-EVALUATE = Step("evaluate", 1, "cpu", EvaluateParams, EvaluationReport)
+EVALUATE = Step("evaluate", 2, "cpu", EvaluateParams, EvaluationReport)
 
 STEPS: dict[str, Step[Any, Any]] = {step.name: step for step in list(globals().values()) if isinstance(step, Step)}

@@ -106,6 +106,6 @@ _CONFIGS = {
 }
 
 
-def quick_options(settings=QUICK):
+def quick_options(settings=QUICK, corpus=("--set", "corpus.epochs=0")):
     """The built-in corpus is left out, as it has nothing to do with the keywords."""
-    return [part for name, value in (settings | {"corpus.epochs": 0}).items() for part in ("--set", f"{name}={value}")]
+    return [*corpus, *(part for name, value in settings.items() for part in ("--set", f"{name}={value}"))]

@@ -51,7 +51,7 @@ def add_cross_validation(
     predictions = HeldOutPredictions(gold, votes, scores)
     graph.add(
         steps.EVALUATE,
-        EvaluateParams(**model.rule_fields, folds=count, tuning=tuning),
+        EvaluateParams(**model.rule_fields, folds=count, tuning=Tuning() if tuning.tune == "off" else tuning),
         predictions.inputs,
         "out of fold",
     )

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from pctl.scheduler.plans.dumps import dumps_title, open_dumps
 from pctl.scheduler.plans.graph import Graph, numbered
 from pctl.scheduler.plans.packs import Packer
 from pctl.shared import steps
@@ -17,7 +18,6 @@ from pctl.shared.tables.dumps import read_shards
 from pctl.shared.tables.formats.source import Source
 from pctl.shared.tables.labelled import open_labelled
 from pctl.shared.tables.pictures import PICTURE_COLUMN, has_pictures, with_pictures
-from pctl.shared.tables.sources import open_sources
 from pctl.shared.tables.training_pictures import names_pictures
 
 _LABELLED_SHARD_ROWS = 10_000
@@ -35,14 +35,6 @@ def plan_labelled_ocr(graph: Graph, files: Sequence[str], columns: Columns) -> J
     sources = [source for source in sources if names_pictures(source, columns)] or sources
     has_pictures(sources, columns)
     return graph.job("ocr", dumps_title(files), texts=tuple(add_reading(graph, sources, columns, _LABELLED_SHARD_ROWS)))
-
-
-def open_dumps(graph: Graph, dumps: Sequence[str], columns: Columns) -> list[Source]:
-    return [source for dump in dumps for source in open_sources(graph.local(dump), columns, or_pictures=True)]
-
-
-def dumps_title(dumps: Sequence[str]) -> str:
-    return Path(dumps[0]).name + (f" and {len(dumps) - 1} more" if len(dumps) > 1 else "")
 
 
 def add_reading(graph: Graph, sources: Sequence[Source], columns: Columns, shard_rows: int) -> Iterator[ShardRows]:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from pctl.scheduler.plans.dumps import dumps_title, open_dumps
 from pctl.scheduler.plans.graph import Graph, numbered
 from pctl.scheduler.plans.members import member_groups
-from pctl.scheduler.plans.pictures import add_reading, dumps_title, open_dumps
+from pctl.scheduler.plans.pictures import add_reading
 from pctl.scheduler.registry import models
 from pctl.shared import steps
 from pctl.shared.errors import InputError
@@ -112,11 +113,14 @@ def plan_vote(graph: Graph, jobs: Sequence[Job], weights: Sequence[float]) -> Jo
     if len(weights := weights or [1.0] * len(jobs)) != len(jobs):
         raise InputError(f"--weights has {len(weights)} numbers for {len(jobs)} jobs. Give one for each.")
     first, rule = voters[0], _mean_rule(voters, weights)
+    # The first job's spans count the words that it scored, and the vote's rows carry any job's translation.
+    translations = [{task.key for task in job.tasks_of(steps.TRANSLATE)} for job in jobs]
+    no_spans = {"spans": None} if any(each - translations[0] for each in translations) else {}
     shards = []
     for number, shard in enumerate(first.shards):
         by_member = [voter.shards[number].votes for voter in voters]
         votes = _add_vote(graph, shard.rows, by_member, weights, rule, "anything", f"jobs, shard {number + 1}")
-        shards.append(shard.model_copy(update={"votes": votes}))
+        shards.append(shard.model_copy(update={"votes": votes} | no_spans))
     predictions = Predictions(shards=tuple(shards), **rule.rule_fields)
     return graph.job("vote", f"{len(jobs)} jobs", predictions=predictions, leaky=any(job.leaky for job in jobs))
 

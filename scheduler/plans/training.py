@@ -54,7 +54,7 @@ def plan_training(graph: Graph, request: TrainRequest) -> Job:
     has_stage = any("corpus" in kind_for(base).stages for base in bases)
     if recipe.corpus.epochs and has_stage and set(labels.names) == set(persuasion_labels().names):
         data = with_corpus(data)
-        recipe = settings([*recipe.corpus.assignments, *request.assignments]) if data.train else recipe
+        recipe = settings([*recipe.corpus.assignments(has_own_rows=bool(data.train)), *request.assignments])
     check_members(graph, recipe, bases, labels)
     check_data(recipe, bases, data)
     check_evaluation(recipe, data, publishes=request.publishes)

@@ -37,6 +37,14 @@ def check_data(recipe: Recipe, bases: Sequence[Base], data: Data) -> None:
         "Without --train, --extra needs a first stage. Give the file as --train, or add --set first_stage.epochs=1.": (
             bases and data.extra and not (data.train or recipe.first_stage.epochs or recipe.extra.text_only)
         ),
+        "Synonyms, paraphrases and pretraining need texts of your own. Give --train, or switch them off.": (
+            not data.train
+            and (
+                recipe.synonyms.copies
+                or recipe.paraphrase.copies
+                or (pretrains and not (data.extra or data.unlabelled))
+            )
+        ),
         "No stage would use --validation: no base is a T5, and no thresholds are tuned on it. "
         "Give that file as --train or --dev.": (
             data.validation and "prompt_tune" not in stages and not recipe.tunes_on_validation

@@ -48,9 +48,10 @@ class CorpusStage(Spec):
     threshold: Threshold | None = None
     """These replace `finetune.epochs` and `threshold` in a job that goes on from this stage to rows of its own."""
 
-    @property
-    def assignments(self) -> list[str]:
-        values = {"finetune.epochs": self.member_epochs, "threshold": self.threshold}
+    def assignments(self, *, has_own_rows: bool) -> list[str]:
+        """What changes in a job that uses the corpus. Without rows of its own, this stage is its members'."""
+        after = {"finetune.epochs": self.member_epochs, "threshold": self.threshold}
+        values = after if has_own_rows else {"finetune.epochs": self.epochs, "finetune.batch_size": self.batch_size}
         return [f"{key}={value}" for key, value in values.items() if value]
 
 

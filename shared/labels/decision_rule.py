@@ -1,4 +1,4 @@
-"""When a label is given. `decisions.py` applies a rule, and `tuning.py` finds its thresholds."""
+"""When a label is given. `hierarchy.py` applies a rule, and `stats/tuning.py` finds its thresholds."""
 
 import math
 from typing import Annotated, Any, Literal, Self

@@ -16,8 +16,8 @@ _EDGE = 0.5
 """A span reaches as far as its words have this much."""
 _PEAK = 0.7
 """One of its words must have this much."""
-_EVERYWHERE = 0.4
-"""If the words have this much on average, the whole text is the span, as it often is for a smear."""
+_EVERYWHERE = 0.35
+"""If the other words have this much on average, the whole text is the span, as it often is for a smear."""
 
 
 def word_spans(evidence: Sequence[NDArray[np.float32]]) -> pa.ListArray:
@@ -45,4 +45,4 @@ def word_spans(evidence: Sequence[NDArray[np.float32]]) -> pa.ListArray:
 
 def _shares(evidence: NDArray[np.float32]) -> NDArray[np.float32]:
     shares = evidence / evidence.max(axis=0)
-    return np.where(shares.mean(axis=0) >= _EVERYWHERE, np.float32(1), shares)
+    return np.where(shares.sum(axis=0) - 1 >= _EVERYWHERE * (len(shares) - 1), np.float32(1), shares)

@@ -57,6 +57,7 @@ class LabelRow(NamedTuple):
     text: str | None
     """None if the file has no such column. So is the status, which pctl's own results have."""
     status: str | None
+    is_augmented: bool
 
 
 def read_training(path: Path, labels: LabelSet, columns: Columns) -> pa.Table:
@@ -99,7 +100,16 @@ def read_label_rows(path: Path, labels: LabelSet, encoding: str | None = None) -
         spans = [
             Span(name, start, end) for name, start, end in marks if type(start) is type(end) is int and start < end
         ]
-        rows.append(LabelRow(row.id, frozenset(name for name, _, _ in row.marks), spans, text, status))
+        rows.append(
+            LabelRow(
+                row.id,
+                frozenset(name for name, _, _ in row.marks),
+                spans,
+                text,
+                status,
+                bool(as_string(row.cells.get("method"))),
+            )
+        )
     if not rows:
         raise InputError(f"{path} has no rows. Export it again.")
     return rows

@@ -49,3 +49,11 @@ def test_the_table_has_labels_groups_and_intervals(evaluate):
     assert "Ad Hominem 1.000 1.000 1.000 1.000 to 1.000 200" in lines
     assert any(line.startswith("Smears 1.000 0.700 0.824 0.7") for line in lines)
     assert any(line.startswith("Micro F1 0.70000 0.6") for line in lines)
+
+
+def test_augmented_gold_rows_need_no_prediction(tmp_path):
+    row = {"id": "1", "text": "a", "labels": ["Doubt"], "unknown": [], "method": None, "source": None}
+    (tmp_path / "gold.json").write_text(json.dumps([row, row | {"id": "2", "method": "synonyms", "source": "1"}]))
+    (tmp_path / "given.json").write_text(json.dumps([{"id": "1", "labels": ["Doubt"]}]))
+    done = CliRunner().invoke(main, ["evaluate", str(tmp_path / "given.json"), str(tmp_path / "gold.json"), "--json"])
+    assert (json.loads(done.stdout)["rows"], json.loads(done.stdout)["micro_f1"]) == (1, 1)

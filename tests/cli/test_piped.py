@@ -36,3 +36,16 @@ def test_a_table_without_a_text_column_is_refused_with_the_option():
     with pytest.raises(InputError, match=r"Standard input has no text column.*--text-column"):
         piped_rows(b"id,words\n1,hello\n", Columns())
     assert piped_rows(b"id,words\n1,hello\n", Columns(text="words")) == [("1", "hello", False)]
+
+
+@pytest.mark.parametrize("first", ["Comment, like and share if you agree", "Post, share, resist", "Comment!"])
+def test_a_sentence_that_starts_with_a_columns_name_is_a_text(first):
+    assert [row.text for row in piped_rows(f"{first}\nThey lie, and know it".encode(), Columns())] == [
+        first,
+        "They lie, and know it",
+    ]
+
+
+def test_a_header_of_unusual_names_is_refused_and_not_scored():
+    with pytest.raises(InputError, match="--text-column"):
+        piped_rows(b"tweet_text,user\nhello there,bob\n", Columns())

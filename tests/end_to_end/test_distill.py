@@ -24,7 +24,9 @@ def taught(tmp_path_factory, tiny_base):
 
 def distill(system, *more, teacher="m", unlabelled="unlabelled.jsonl", **options):
     arguments = ["--model", teacher, "--unlabelled", unlabelled, "--name", "small", "--base", "base"]
-    return system.run("submit", "distill", *arguments, *quick_options(), "--set", "remixes=2", *more, **options)
+    return system.run(
+        "submit", "distill", *arguments, *quick_options(corpus=()), "--set", "remixes=2", *more, **options
+    )
 
 
 def test_the_student_is_an_ordinary_model_whose_card_compares_it_with_the_vote(taught):

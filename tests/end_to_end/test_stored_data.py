@@ -58,7 +58,7 @@ def test_training_jobs_of_an_earlier_release_are_reported_with_their_scores_and_
 
 def test_a_task_keeps_its_key_for_as_long_as_its_step_keeps_its_version(stored):
     tasks = [task for job in stored.jobs.values() for task in job.tasks if STEPS[task.step].version == task.version]
-    assert len({task.step for task in tasks}) >= 10
+    assert len({task.step for task in tasks}) >= 9
     for task in tasks:
         step = STEPS[task.step]
         assert Task.of(step, task.params_as(step), task.inputs).key == task.key

@@ -107,7 +107,7 @@ def test_a_sweep_reuses_members_and_ends_with_a_comparison(system):
 
 
 def test_a_sweep_over_a_setting_that_no_stage_uses_is_refused(system):
-    for sweep in ("lora.rank=4,8", "synonyms.word_share=0.1,0.2"):
+    for sweep in ("lora.rank=4,8", "synonyms.word_share=0.1,0.2", "thresholds.measure=micro_f1,macro_f1"):
         refusal = system.run(*system.train, "--sweep", "epochs=1,2", "--sweep", sweep, "--dry-run", status=2).stderr
         assert f"No stage of these jobs uses {sweep.partition('=')[0]}" in refusal
     system.run(*system.train, "--sweep", "pretrain.epochs=0,1", "--sweep", "pretrain.mask_share=0.1,0.2", "--dry-run")

@@ -39,14 +39,14 @@ class Encoder(TrainedKind):
         if rows.has_first_stage:
             start = start._replace(weights=_add_first_stage(start, rows, labels), has_head=True)
         # A base that is already a classifier for these labels would only unlearn the real rows that it has seen.
-        if rows.data.corpus and rows.data.train and why_new_head(start.base, rows.recipe.finetune, labels):
+        has_new_head = rows.recipe.pretrain.epochs or why_new_head(start.base, rows.recipe.finetune, labels)
+        if rows.data.corpus and rows.data.train and has_new_head:
             weights = _add_shared_stage(start, rows.data.corpus, rows.recipe.corpus, rows, labels, "built-in corpus")
             start = start._replace(weights=weights, has_head=True)
         return start
 
     def add_member(self, start: Start, seed: int, rows: TrainingRows, labels: LabelSet, title: str) -> Member:
-        settings = rows.recipe.finetune if rows.data.train else _settings_of(rows.recipe.corpus, rows)
-        params = _params(start, settings, seed, rows, labels)
+        params = _params(start, rows.recipe.finetune, seed, rows, labels)
         files = _add_finetuning(start, params, rows, rows.last_stage_rows, rows.last_stage, title + rows.suffix)
         return Member(title=title, kind=self.name, files=files)
 
@@ -102,14 +102,11 @@ def _add_shared_stage(
     start: Start, given: pa.Table, stage: FirstStage | CorpusStage, rows: TrainingRows, labels: LabelSet, name: str
 ) -> Output:
     """Folds share it, unless one of their texts is among its rows."""
-    given, params = rows.unseen(given), _params(start, _settings_of(stage, rows), _SHARED_SEED, rows, labels)
+    settings = rows.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
+    given, params = rows.unseen(given), _params(start, settings, _SHARED_SEED, rows, labels)
     return _add_finetuning(
         start, params, rows, given, rows.graph.table(given), f"{printable(start.base.title)}, {name}"
     )
-
-
-def _settings_of(stage: FirstStage | CorpusStage, rows: TrainingRows) -> Finetune:
-    return rows.recipe.finetune.model_copy(update=stage.model_dump(include={"epochs", "batch_size"}))
 
 
 def _add_finetuning(

@@ -330,6 +330,14 @@ def test_without_training_rows_each_member_learns_the_corpus_less_the_dev_texts(
     ]
 
 
+def test_without_training_rows_settings_hold_or_are_refused(plan, store):
+    [(params, _)] = finetuning(store, plan("epochs=9", corpus=True, train=[]))
+    assert (params.settings.epochs, params.settings.batch_size) == (9, 32)
+    for assignment in ("pretrain.epochs=1", "synonyms.copies=1"):
+        with pytest.raises(InputError, match="need texts of your own"):
+            plan(assignment, corpus=True, train=[])
+
+
 def test_other_labels_do_without_the_corpus(plan, store):
     job = plan(corpus=True, labels=LabelSet(labels={"Doubt": {}}))
     assert [(params.settings.epochs, rows) for params, rows in finetuning(store, job)] == [(4, len(TRAIN))]

@@ -54,7 +54,7 @@ def test_a_word_keeps_its_number_on_the_way_to_the_tokenizer(text, lowercase, co
 
 def runs_by_hand(evidence):
     shares = evidence / evidence.max()
-    if shares.mean() >= 0.4:
+    if len(shares) == 1 or np.sort(shares)[:-1].mean() >= 0.35:
         return [(0, len(shares) - 1, 1)]
     runs = [list(run) for is_inside, run in groupby(range(len(shares)), lambda word: shares[word] >= 0.5) if is_inside]
     return [(run[0], run[-1], shares[run].max()) for run in runs if shares[run].max() >= 0.7]

@@ -94,6 +94,14 @@ class SpanTargets:
             self._inside.append(inside[numbers])
             self._weights.append(is_known * ((target == 0) | inside.any(axis=0)) / len(numbers))
 
+    def constant_loss(self) -> float:
+        """The least that `loss` can be over all the rows, for a head that gives every token the same evidence."""
+        pairs = list(zip(self._inside, self._weights, strict=True))
+        inside = torch.tensor(np.sum([each.sum(axis=0) * weight for each, weight in pairs], axis=0))
+        total = torch.tensor(np.sum([len(each) * weight for each, weight in pairs], axis=0))
+        shares = (inside / total.clamp(min=1e-9)).clamp(0, 1)
+        return float((total * (torch.special.entr(shares) + torch.special.entr(1 - shares))).sum())
+
     def loss(self, logits: torch.Tensor, batch: Sequence[int]) -> torch.Tensor:
         """The sum over the rows and their labels of the mean over their tokens."""
         inside = np.concatenate([self._inside[row] for row in batch])

@@ -27,14 +27,12 @@ def marked_words(member, text, label):
     return [text.split()[span["first"] : span["last"] + 1] for span in spans]
 
 
-@pytest.fixture(scope="module", params=["roberta", "deberta-v2"])
-def taught(request, tmp_path_factory):
-    folder, rows = tmp_path_factory.mktemp("spans"), keyword_rows()
+def teach(folder, family, rows):
     spans = [
         {
             "text": row["text"],
             "spans": [
-                {"label": label, "start": (start := row["text"].index(KEYWORDS[label])), "end": start + 3}
+                {"label": label, "start": (start := max(0, row["text"].find(KEYWORDS[label]))), "end": start + 3}
                 for label in row["labels"]
             ],
         }
@@ -42,14 +40,25 @@ def taught(request, tmp_path_factory):
     ]
     pq.write_table(pa.Table.from_pylist(spans), folder / "spans")
     (out := folder / "out").mkdir()
-    run_step(
+    return out, run_step(
         finetune,
         {"settings": QUICK, "seed": 1, "labels": LABELS, "span_weight": 1},
         inputs={"rows": training_file(folder / "rows", rows), "spans": folder / "spans"},
         out=out,
-        base=Pretrained(location=str(tiny_encoder(folder / "base", request.param))),
+        base=Pretrained(location=str(tiny_encoder(folder / "base", family))),
     )
-    return out
+
+
+@pytest.fixture(scope="module", params=["roberta", "deberta-v2"])
+def taught(request, tmp_path_factory):
+    member, report = teach(tmp_path_factory.mktemp("spans"), request.param, keyword_rows())
+    assert not report.underfits
+    return member
+
+
+def test_a_member_that_can_learn_nothing_underfits_though_it_has_spans(tmp_path):
+    rows = [row | {"text": "cat"} for row in keyword_rows(64)]
+    assert teach(tmp_path, "roberta", rows)[1].underfits
 
 
 @settings(max_examples=8)

@@ -105,7 +105,7 @@ torch.cpu.get_capabilities = lambda: {{"avx2": True}}
 from pctl.worker.models.encoder.shared_backbone import SharedBackbone
 from pctl.worker.models.encoder.member import EncoderMember
 family = SharedBackbone(EncoderMember.open(pathlib.Path({str(wide[0])!r})), None)
-rough, exact = (family.score({TEXTS!r}, each, float)[0].probabilities for each in ("int8", "fp32"))
+rough, exact = (family.score({TEXTS!r}, each, float, lambda **_: None)[0].probabilities for each in ("int8", "fp32"))
 print(numpy.abs(rough - exact).mean())
 """
     older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}

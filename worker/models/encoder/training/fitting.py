@@ -105,8 +105,10 @@ def fit(work: Work[FinetuneParams], texts: Sequence[str], targets: torch.Tensor,
     )
     card.write(work.out)
     shares = (odds / (1 + odds)).expand_as(targets)
-    constant_loss = binary_cross_entropy(shares, targets, known, reduction="sum") / known.sum().clamp(min=1)
-    return report.model_copy(update={"constant_loss": round(float(constant_loss), 6)})
+    constant = float(binary_cross_entropy(shares, targets, known, reduction="sum"))
+    if span_targets:
+        constant = (constant + work.params.span_weight * span_targets.constant_loss()) / (1 + work.params.span_weight)
+    return report.model_copy(update={"constant_loss": round(constant / max(1, float(known.sum())), 6)})
 
 
 def _span_targets(
