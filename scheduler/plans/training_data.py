@@ -18,7 +18,13 @@ from pctl.shared.records.schemas import TRAINING
 from pctl.shared.spans.words import Span
 from pctl.shared.spec import canonical, digest
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.labelled import read_extra, read_spans, read_training, read_unlabelled
+from pctl.shared.tables.labelled import (
+    RowsAndSpans,
+    read_extra,
+    read_training,
+    read_training_with_spans,
+    read_unlabelled,
+)
 from pctl.shared.tables.training_pictures import without_ocr_rows
 
 
@@ -61,22 +67,19 @@ def read_data(graph: Graph, given: DataFiles, labels: LabelSet) -> Data:
 
     spans: dict[str, list[Span]] = {}
 
-    def with_spans(reader: Callable[[Path], pa.Table], mapping: Path | None) -> Callable[[Path], pa.Table]:
-        def read_both(path: Path) -> pa.Table:
-            texts = (table := reader(path))["text"].to_pylist()
-            pairs = zip(texts, read_spans(path, labels, given.columns, mapping), strict=True)
-            spans.update((text, found) for text, found in pairs if found and text not in spans)
-            return table
-
-        return read_both
+    def keeping_spans(found: RowsAndSpans) -> pa.Table:
+        pairs = zip(found.rows["text"].to_pylist(), found.spans, strict=True)
+        spans.update((text, of_text) for text, of_text in pairs if of_text and text not in spans)
+        return found.rows
 
     labelled = partial(read_training, labels=labels, columns=given.columns)
+    train = partial(read_training_with_spans, labels=labels, columns=given.columns)
     dev = read("dev", given.dev, lambda path: without_ocr_rows(labelled(path)))
     extra = partial(read_extra, labels=labels, columns=given.columns, mapping=given.extra_labels)
     tables = {
-        "train": read("train", given.train, with_spans(labelled, None)),
+        "train": read("train", given.train, lambda path: keeping_spans(train(path))),
         "validation": read("validation", given.validation, lambda path: without_ocr_rows(labelled(path))),
-        "extra": read("extra", given.extra, with_spans(extra, given.extra_labels)),
+        "extra": read("extra", given.extra, lambda path: keeping_spans(extra(path))),
         "unlabelled": read("unlabelled", given.unlabelled, partial(read_unlabelled, columns=given.columns)),
     }
     kept = {role: _without_dev(graph, role, tables, dev) for role in tables}

@@ -52,6 +52,8 @@ class Vocabulary:
 
     def marks_in(self, value: Any) -> list[tuple[str, Any, Any]]:
         """Each name with the start and the end of its span, which are None if it has none."""
+        if value is None:
+            return []
         if isinstance(value, list | dict) and value != {}:
             marks = map(_name_and_offsets, value if isinstance(value, list) else [value])
             return [

@@ -60,28 +60,30 @@ class LabelRow(NamedTuple):
     is_augmented: bool
 
 
+class RowsAndSpans(NamedTuple):
+    rows: pa.Table
+    spans: list[list[Span]]
+    """Of each row. Offsets count code points in its `text`.
+
+    A label that was given to the row as a whole has no span, and neither has a merged class of another corpus.
+    """
+
+
 def read_training(path: Path, labels: LabelSet, columns: Columns) -> pa.Table:
     return _training_table(
         [example.values for example in _examples(open_labelled(path, columns), labels, columns, None)], path
     )
 
 
-def read_extra(path: Path, labels: LabelSet, columns: Columns, mapping: Path | None) -> pa.Table:
+def read_training_with_spans(path: Path, labels: LabelSet, columns: Columns) -> RowsAndSpans:
+    return _rows_and_spans(list(_examples(open_labelled(path, columns), labels, columns, None)), None, path)
+
+
+def read_extra(path: Path, labels: LabelSet, columns: Columns, mapping: Path | None) -> RowsAndSpans:
     """Another corpus, in the names of `mapping`, else in PTC's if it has any that is PTC's alone, else in ours."""
     sources = open_labelled(path, columns)
-    examples = _examples(sources, labels, columns, _corpus(sources, labels, columns, mapping), is_extra=True)
-    return _training_table([example.values for example in examples], path)
-
-
-def read_spans(path: Path, labels: LabelSet, columns: Columns, mapping: Path | None = None) -> list[list[Span]]:
-    """The spans of each row that `read_training` or `read_extra` gives for this file, in the same order.
-
-    Offsets count code points in that row's `text`. A label that was given to the row as a whole has no span, and
-    neither has a merged class of another corpus.
-    """
-    sources = open_labelled(path, columns)
     corpus = _corpus(sources, labels, columns, mapping)
-    return [_spans(example.row, corpus) for example in _examples(sources, labels, columns, corpus)]
+    return _rows_and_spans(list(_examples(sources, labels, columns, corpus, is_extra=True)), corpus, path)
 
 
 def read_unlabelled(path: Path, columns: Columns) -> pa.Table:
@@ -178,6 +180,11 @@ def _examples(
             yield _Example((row.id, text, given, not_given, method, origin), row)
             if (read := row.cells.get(PICTURE_COLUMN)) and read.split() != text.split():
                 yield _Example((f"{row.id}-ocr", read, given, not_given, OCR_METHOD, row.id), row._replace(marks=[]))
+
+
+def _rows_and_spans(examples: Sequence[_Example], corpus: Corpus | None, path: Path) -> RowsAndSpans:
+    rows = _training_table([example.values for example in examples], path)
+    return RowsAndSpans(rows, [_spans(example.row, corpus) for example in examples])
 
 
 def _spans(row: _Row, corpus: Corpus | None) -> list[Span]:

@@ -64,7 +64,7 @@ def test_each_label_may_have_its_column(file):
     table = read_training(path, LABELS, Columns())
     assert table["labels"].to_pylist() == [["Doubt"], ["Flag-waving"], ["Doubt", "Flag-waving"]]
     assert table["source"].to_pylist() == [None] * 3
-    unknown = read_extra(path, LABELS, Columns(), None)["unknown"][0].as_py()
+    unknown = read_extra(path, LABELS, Columns(), None).rows["unknown"][0].as_py()
     assert set(unknown) == set(LABELS.names) - {"Doubt", "Flag-waving"}
 
 
@@ -92,7 +92,7 @@ def test_labels_keep_the_order_of_their_file(file):
     path = file("a.jsonl", labelled(["Smears", "Doubt"], ["Doubt", "Smears"]))
     assert read_training(path, LABELS, Columns())["labels"].to_pylist() == [["Smears", "Doubt"], ["Doubt", "Smears"]]
     path = file("b.jsonl", labelled(["Slogans", "Loaded_Language"], ["Loaded_Language", "Slogans"]))
-    assert [names[0] for names in read_extra(path, LABELS, Columns(), None)["labels"].to_pylist()] == [
+    assert [names[0] for names in read_extra(path, LABELS, Columns(), None).rows["labels"].to_pylist()] == [
         "Slogans",
         "Loaded Language",
     ]
@@ -105,7 +105,7 @@ def test_every_unknown_label_is_named_at_once(file):
 
 def test_ptc_is_recognised_and_what_it_does_not_say_is_unknown(file):
     path = file("a.jsonl", labelled(["Doubt"], "Name_Calling,Labeling,Whataboutism,Straw_Men,Red_Herring"))
-    first, second = read_extra(path, LABELS, Columns(), None).to_pylist()
+    first, second = read_extra(path, LABELS, Columns(), None).rows.to_pylist()
     assert (first["labels"], set(first["unknown"])) == (["Doubt"], NOT_IN_PTC)
     assert second["labels"] == ["Name calling/Labeling"]
     assert set(second["unknown"]) == NOT_IN_PTC | {"Whataboutism", STRAW, HERRING}
@@ -113,14 +113,14 @@ def test_ptc_is_recognised_and_what_it_does_not_say_is_unknown(file):
 
 
 def test_extra_rows_in_our_own_names_are_fully_known(file):
-    table = read_extra(file("a.jsonl", labelled(["Doubt", "Smears"])), LABELS, Columns(), None)
+    table = read_extra(file("a.jsonl", labelled(["Doubt", "Smears"])), LABELS, Columns(), None).rows
     assert table["unknown"].to_pylist() == [[]]
 
 
 def test_a_mapping_may_rename_merge_and_ignore(file):
     mapping = file("m.toml", '[labels]\nslur = "smears"\ndodge = "Distraction"\ntu_quoque = "Whataboutism"\njoy = []')
     path = file("a.jsonl", labelled(["SLUR", "joy"], ["dodge", "tu_quoque"]))
-    first, second = read_extra(path, LABELS, Columns(), mapping).to_pylist()
+    first, second = read_extra(path, LABELS, Columns(), mapping).rows.to_pylist()
     assert (first["labels"], second["labels"]) == (["Smears"], ["Whataboutism"])
     assert set(LABELS.names) - set(first["unknown"]) == {"Smears", "Whataboutism", STRAW, HERRING}
     assert set(second["unknown"]) - set(first["unknown"]) == {STRAW, HERRING}

@@ -9,7 +9,7 @@ from pctl.shared.labels.label_set import persuasion_labels
 from pctl.shared.plain_text import clean_text
 from pctl.shared.tables.cells import cleaned_offset
 from pctl.shared.tables.columns import Columns
-from pctl.shared.tables.labelled import read_extra, read_spans, read_training
+from pctl.shared.tables.labelled import read_extra, read_training, read_training_with_spans
 from tests.shared.tables.saved import lines, rows_of, save, zipped
 
 LABELS = persuasion_labels()
@@ -48,7 +48,7 @@ def test_label_studio(tmp_path):
         ("truth", ["Smears"], []),
         ("span here", ["Slogans"], []),
     ]
-    assert read_spans(path, LABELS, Columns()) == [[], [], [], [], [("Slogans", 0, 4)]]
+    assert read_training_with_spans(path, LABELS, Columns()).spans == [[], [], [], [], [("Slogans", 0, 4)]]
     assert len(rows_of([path])) == len(tasks)
 
 
@@ -77,7 +77,7 @@ def test_prodigy_confirms_only_accepted_labels(tmp_path, column):
         ("span", ["Slogans"], []),
         ("chosen", ["Doubt"], []),
     ]
-    assert list(map(len, read_extra(path, LABELS, Columns(), None)["unknown"].to_pylist())) == [19, 19, 0, 19]
+    assert list(map(len, read_extra(path, LABELS, Columns(), None).rows["unknown"].to_pylist())) == [19, 19, 0, 19]
 
 
 def test_doccano_in_its_zip(tmp_path):
@@ -88,13 +88,13 @@ def test_doccano_in_its_zip(tmp_path):
     }
     path = save(tmp_path, {"a.zip": zipped(files)}) / "a.zip"
     assert training(path) == [("a\nb c", ["Doubt"], []), ("old", ["Smears"], []), ("whole", ["Slogans"], [])]
-    assert read_spans(path, LABELS, Columns()) == [[("Doubt", 2, 3)], [("Smears", 0, 3)], []]
+    assert read_training_with_spans(path, LABELS, Columns()).spans == [[("Doubt", 2, 3)], [("Smears", 0, 3)], []]
 
 
 def test_a_span_outside_its_text_is_refused(tmp_path):
     row = {"text": "short", "labels": [{"technique": "Doubt", "start": 9, "end": 12}]}
     with pytest.raises(InputError, match="row 1 has a span from 9 to 12"):
-        read_spans(save(tmp_path, {"a.txt": [row]}) / "a.txt", LABELS, Columns())
+        read_training_with_spans(save(tmp_path, {"a.txt": [row]}) / "a.txt", LABELS, Columns())
 
 
 PIECES = st.lists(st.sampled_from(["a", " ", "\r\n", "\\n", "e\u0301", "\xa0", "🙂"])).map("".join)
@@ -118,19 +118,22 @@ def test_the_ptc_folder(tmp_path):
         "train-task2-TC.labels": spans,
         "train-task1-SI.labels": "7\t10\t19\n",
     }
-    rows = read_extra(save(tmp_path, files), LABELS, Columns(), None).to_pylist()
+    rows = read_extra(save(tmp_path, files), LABELS, Columns(), None).rows.to_pylist()
     assert [(row["id"], row["text"], row["labels"], "Whataboutism" in row["unknown"]) for row in rows] == [
         ("7-0", "Title", [], False),
         ("7-2", "A vile", ["Loaded Language"], False),
         ("7-3", "lie here", ["Loaded Language"], True),
         ("8-0", "Calm", [], False),
     ]
-    assert read_spans(tmp_path, LABELS, Columns())[1:3] == [[("Loaded Language", 2, 6)], [("Loaded Language", 0, 4)]]
+    assert read_extra(tmp_path, LABELS, Columns(), None).spans[1:3] == [
+        [("Loaded Language", 2, 6)],
+        [("Loaded Language", 0, 4)],
+    ]
 
 
 def test_the_real_ptc_folder_gives_its_sentences(real_data):
     def sentences(name):
-        rows = read_extra(real_data / "ptc" / name, LABELS, Columns(), None).to_pylist()
+        rows = read_extra(real_data / "ptc" / name, LABELS, Columns(), None).rows.to_pylist()
         return [(row["id"], row["text"].lstrip("\ufeff"), set(row["labels"]), row["unknown"]) for row in rows]
 
     assert sentences("datasets") == sentences("sentences.jsonl")
