@@ -25,8 +25,14 @@ from pctl.shared.errors import InputError
 from pctl.shared.tables import limits
 from pctl.shared.tables.containers import compression
 
-# Hidden files, Excel's lock files, and what Spark, macOS, Facebook and people leave beside the data.
-_NOT_DATA = re.compile(r"(^|/)(\.|~\$|_[^./]*(/|$)|(README|LICEN[CS]E|no-data)(\.\w+)?$)", re.IGNORECASE)
+_NOT_DATA_NAMES = (
+    r"\.|~\$|Icon\r$|no-data(\.\w+)?$",  # Hidden files, and what Excel, macOS and Facebook leave beside the data.
+    r"(__MACOSX|PaxHeaders?(\.\d+)?)/",  # What archivers add.
+    r"_[^./]*$|_(temporary|logs|\w+_(log|metadata|manifest)|change_data)/",  # Spark's markers and working folders.
+    r"(README|LICEN[CS]E)(\.\w+)?$|READ[ _]?ME([._ -]\w+)?\.txt$",
+    r"(LICEN[CS]E-(MIT|APACHE)|COPYING|NOTICE|CHANGELOG|CITATION|(MD5|SHA\d+|CHECK)SUMS?)(\.txt)?$",
+)
+_NOT_DATA = re.compile(f"(^|/)({'|'.join(_NOT_DATA_NAMES)})", re.IGNORECASE)
 _ARCHIVE_NAME = re.compile(r"\.(zip|tar(\.\w+)?|tgz|tbz2?|txz|tzst)$", re.IGNORECASE)
 _OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _OFFICE_START = re.compile(rb"\[Content_Types\]\.xml|mimetype|docProps/|xl/|_rels/")

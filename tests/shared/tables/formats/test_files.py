@@ -110,3 +110,19 @@ def test_a_refusal_names_the_container_and_the_cause(read, name, monkeypatch):
 
 def test_archives_up_to_the_limit_of_nesting_are_read(read):
     assert texts(read("a.zip", nested(3))) == ["deep"]
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress, gzip.compress])
+def test_no_stream_is_lost_after_padding_or_damage(read, compress):
+    first, second = compress(b"id,text\n1,a\n"), compress(b"2,b\n")
+    assert texts(read("a.csv", first + bytes(4) + second + bytes(100_000))) == ["a", "b"]
+    for damaged in (b"?" + second[1:], second[:-3]):
+        with pytest.raises(InputError, match="cannot be read"):
+            read("a.csv", first + damaged)
+
+
+def test_the_notes_that_come_with_a_dataset_are_not_rows(read):
+    notes = ("COPYING", "LICENSE-MIT", "CHANGELOG.txt", "Read me.txt", "README.en.txt", "README_FIRST.txt", "NOTICE")
+    notes += ("Icon\r", "SHA256SUMS", "PaxHeader/authors.csv", "_temporary/0/a.txt", "_delta_log/0.json")
+    tables = {"_2024/authors.csv": "text\na\n", "license_plates.txt": "b\n", "notice.jsonl": '{"text": "c"}'}
+    assert texts(read("a.zip", zipped(dict.fromkeys(notes, "About the data") | tables))) == ["a", "b", "c"]
