@@ -71,14 +71,12 @@ class TextFile:
             sample = list(islice(lines, _SAMPLE_LINES))
             if _is_mostly_utf8(joined := b"\n".join(sample)):
                 return self
-            guesses = chardet.detect_all(
-                joined, ignore_threshold=True, include_encodings=_CODE_PAGES, compat_names=False
-            )
-            best = [guess["encoding"] for guess in guesses if guess["confidence"] > guesses[0]["confidence"] - _TIE]
-            if "cp1252" not in best or not all(map(_is_only_cp1252, chain(sample, lines))):
+            code_page = _code_page(joined)
+            # Read as Windows-1252, a line of UTF-8 would be garbled.
+            if code_page != "cp1252" or any(map(_is_utf8, chain(sample, lines))):
                 raise InputError(
                     f"{self} is not UTF-8 text throughout, and its bytes leave its encoding in doubt. Name it with "
-                    f'--encoding, such as --encoding {best[0] or "cp1252"}, or save the file as "CSV UTF-8".'
+                    f'--encoding, such as --encoding {code_page or "cp1252"}, or save the file as "CSV UTF-8".'
                 )
         return type(self)(self.file, "cp1252")
 
@@ -96,8 +94,16 @@ def _is_mostly_utf8(data: bytes) -> bool:
     return 2 * broken <= len(text) - len(text.encode("ascii", "ignore"))
 
 
-def _is_only_cp1252(line: bytes) -> bool:
-    return has_bad_bytes(line.decode(errors="surrogateescape")) and not re.search(rb"[\0\x81\x8d\x8f\x90\x9d]", line)
+def _is_utf8(line: bytes) -> bool:
+    return not has_bad_bytes(line.decode(errors="surrogateescape"))
+
+
+def _code_page(data: bytes) -> str | None:
+    """chardet's guess, or Windows-1252 if that gives the same text as one of its leading guesses."""
+    guesses = chardet.detect_all(data, ignore_threshold=True, include_encodings=_CODE_PAGES, compat_names=False)
+    leading = (guess["encoding"] for guess in guesses if guess["confidence"] > guesses[0]["confidence"] - _TIE)
+    texts = {data.decode(name, "replace") for name in leading if name}
+    return "cp1252" if data.decode("cp1252", "surrogateescape") in texts else guesses[0]["encoding"]
 
 
 def has_bad_bytes(text: str) -> bool:

@@ -52,3 +52,14 @@ def test_another_code_page_must_be_named(read, encoding, text):
 def test_utf_8_after_windows_1252_is_refused_and_not_garbled(read):
     with pytest.raises(InputError, match="--encoding"):
         read("a.csv", table(WESTERN * 200).encode("cp1252") + "9;café\r\n".encode())
+
+
+@pytest.mark.parametrize("text", ["a, é", "It’s", "naïve", "Beyoncé lied", "£5", "Pokémon™ © 2020"])
+def test_one_short_line_of_windows_1252_is_enough(read, text):
+    assert texts(read("a.csv", ("sep=;\r\n" + table([text])).encode("cp1252"))) == [text]
+
+
+def test_a_byte_that_windows_1252_lacks_is_never_text(read):
+    with pytest.raises(InputError, match="--encoding"):
+        read("a.csv", table(WESTERN).encode("cp1252") + b"9;a\x81b\r\n")
+    assert read("a.csv", table(WESTERN * 200).encode("cp1252") + b"9;a\x81b\r\n")[-1] == ("9", "", "damaged")
