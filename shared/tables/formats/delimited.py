@@ -28,6 +28,8 @@ class Layout(NamedTuple):
     separator: str
     header: HeaderRow
     lines_above_rows: int
+    is_even: bool
+    """Whether most of the first rows are as wide as the header, and no space follows its separators as in prose."""
 
 
 def find_layout(text: TextFile, columns: Columns) -> Layout:
@@ -39,7 +41,10 @@ def find_layout(text: TextFile, columns: Columns) -> Layout:
         records = list(islice(_records(text, iter(top), separator), TITLE_ROWS + 1))
         header = find_header([cells for _, cells in records[:TITLE_ROWS]], columns)
         below = records[header.rows_above + 1 :]
-        return Layout(separator, header, below[0][0] - 1 if below else len(top))
+        fits = [len(cells) == len(header.names) for _, cells in below if cells]
+        above = below[0][0] - 1 if below else len(top)
+        is_prose = any(f"{separator} " in line for _, line in top[:above])
+        return Layout(separator, header, above, 2 * sum(fits) > len(fits) and not is_prose)
 
     return max(map(layout, _SEPARATORS), key=lambda layout: layout.header.likelihood())
 

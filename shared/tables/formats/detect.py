@@ -25,6 +25,8 @@ HTML_CURE = (
 )
 _TABLE_CURE = "Give JSON, JSON Lines, CSV, TSV, Parquet, Excel or plain text."
 _START_CHARACTERS = 1 << 16
+_WIDE_HEADER = 8
+"""With this many cells above rows as wide, a first line is a header even if it names no text column."""
 _REMARKS = re.compile(rf"(?:\s|{REMARK})*+")
 _DOCUMENT = re.compile(rf'(\[\s*)+(\{{\s*["}}]|\]\s*$)|\{{[ \t]*[\r\n]\s*"|{ASSIGNMENT}')
 _OBJECT_LINE = re.compile(r'^[ \t]*\{[ \t]*"[^"\n]*"[ \t]*:', re.MULTILINE)
@@ -109,7 +111,9 @@ def _open_lines(text: TextFile, start: str, columns: Columns) -> Source | JsonFi
 
 
 def _is_table(layout: Layout, blank_lines: int) -> bool:
-    """Spreadsheets save tab-separated tables as .txt."""
+    """Spreadsheets save tab-separated tables as .txt, and a compressed file may have no inner suffix."""
     header = layout.header
     is_first = header.rows_above <= blank_lines
-    return is_first and (len(header.roles) > 1 or ("text" in header.roles and layout.separator == "\t"))
+    has_text = "text" in header.roles
+    is_grid = layout.is_even and len(header.names) >= (2 if has_text else _WIDE_HEADER)
+    return is_first and (len(header.roles) > 1 or (has_text and layout.separator == "\t") or is_grid)

@@ -112,7 +112,7 @@ def open_json(file: JsonFile, columns: Columns) -> Source:
     keys = tuple((columns.text or "").replace("[]", "").split("."))
     for length in range(len(keys) - 1, 0, -1):
         if not keys[length].isdigit() and _has_array(file, keys[:length]):
-            return _inner_source(file, keys[:length])
+            return _inner_source(file, keys[:length], is_named=True)
     if file.is_object and (path := _array_with_text(file, columns)):
         return _inner_source(file, path)
     return _source(file, file.records)
@@ -153,15 +153,25 @@ def _has_text(records: list[Json], columns: Columns) -> bool:
     return "text" in columns.roles(set(names))
 
 
-def _inner_source(file: JsonFile, path: Keys) -> Source:
-    """The items' keys are columns, both as they are and with the array's path before them."""
+def _inner_source(file: JsonFile, path: Keys, *, is_named: bool = False) -> Source:
+    """The items' keys are columns, both as they are and with the array's path before them.
+
+    An item may have a key with which that path starts. If the user named the path, it must still lead to the item.
+    """
 
     def records() -> Iterator[Record]:
         for number, record, problem in file.records_at(path):
             item = value_at(record, path)
             # A page's own `id` or `text` must not stand in for that of an item.
             outer = {key: value for key, value in record.items() if key == path[0] or not is_usual(key)}
-            yield number, outer | item, problem
+            row = outer | item
+            if path[0] in item:
+                own, around = item[path[0]], record[path[0]]
+                if isinstance(own, dict):
+                    row[path[0]] = own | around
+                elif is_named:
+                    row[path[0]] = around
+            yield number, row, problem
 
     return _source(file, records)
 

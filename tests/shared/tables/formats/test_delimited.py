@@ -56,3 +56,11 @@ def test_an_open_quote_in_a_tsv_swallows_no_row(read):
     content = 'id\ttext\n1\t"Wake up\n2\tplain\n3\ta nail of 5"\n4\t"two\nlines"\n'
     assert texts(read("a.tsv", content)) == ['"Wake up', "plain", 'a nail of 5"', "two\nlines"]
     assert texts(read("a.tsv", 'text\tlang\n"Wake up\ten\nnow"\ten\n')) == ['"Wake up', 'now"']
+
+
+def test_a_table_without_a_suffix_is_told_by_its_even_rows(read):
+    assert texts(read("dump", 'text,lang\n"a, b",en\nc,id\n')) == ["a, b", "c"]
+    header = "Account,User Name,Followers at Posting,Post Created,URL,Photo,Description,Image Text"
+    assert read("dump", f"{header}\nTea,tea,9,,u,,So true,TEA\n") == [("u", "So true\nTEA", "ok")]
+    memes = ["Like, comment, share", "They lie, cheat, steal", "Wake up, people, now"]
+    assert texts(read("memes.txt", "\n".join(memes))) == memes

@@ -80,3 +80,12 @@ def test_markup_and_code_are_refused_and_not_scored_line_by_line(read, name):
 @pytest.mark.parametrize("meme", ["<3 you", "<sarcasm> sure", "let me = happy", '["citation needed"] he said', "f(x)"])
 def test_a_meme_that_looks_a_little_like_code_is_a_meme(read, meme):
     assert texts(read("a.txt", f"{meme}\nmore\n")) == [meme, "more"]
+
+
+def test_a_path_may_have_one_key_twice(read):
+    listing = {"data": {"children": [{"data": {"id": "q", "title": "a"}}, {"data": {"id": "r", "title": "b"}}]}}
+    expected = [("q", "a", "ok"), ("r", "b", "ok")]
+    for content in (listing, [listing]):
+        assert read("a.json", content, text="data.children.data.title", id="data.children.data.id") == expected
+    assert read("a.json", listing, text="data.title", id="data.id") == expected
+    assert read("a.json", {"data": [{"data": "a"}]}, text="data.data") == [("1", "a", "ok")]
