@@ -12,6 +12,10 @@ PARENT = "\0parent"
 """The key under which an item finds the object that lists it, such as a message's chat."""
 
 
+class UnknownTypeError(Exception):
+    """Raised by `posts`, with the type's name, for an item with text that is neither a post nor a known notice."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Download:
     """The folder that a platform hands out, in which most files are not posts. Each field is a regular expression."""

@@ -32,6 +32,7 @@ EXPORTS = (
     meta.INSTAGRAM,
     meta.MESSENGER,
     reddit.DUMP,
+    reddit.SEARCH,
     telegram.DESKTOP,
     x.API_1,
     x.API_2,

@@ -76,6 +76,18 @@ LABEL_STUDIO = Export(
 )
 
 
+def _is_prodigy(task: Json) -> bool:
+    """A script may have dropped the hashes, and then the rejected tasks still must not count as labelled."""
+    is_answered = task.get("answer") in ("accept", "reject", "ignore") and "labels" not in task
+    has_hashes = "_input_hash" in task or "_task_hash" in task
+    has_marks = "text" in task and not task.keys().isdisjoint(("label", "accept", "spans", "options"))
+    return (has_hashes and "answer" in task) or (is_answered and has_marks)
+
+
+def _options(task: Json) -> list[Json]:
+    return task.get("options") or []
+
+
 def _asked(task: Json) -> list[str] | None:
     is_yes_or_no = task.get("label") and "accept" not in task and "options" not in task and not task.get("spans")
     return [task["label"]] if is_yes_or_no else None
@@ -85,19 +97,19 @@ def _prodigy_labels(task: Json) -> list[Any]:
     if task.get("answer") != "accept":
         return []
     # An option's id may be a number, and then its text is the label.
-    names = {option["id"]: option.get("text") for option in task.get("options", ()) if isinstance(option["id"], int)}
+    names = {option["id"]: option.get("text") for option in _options(task) if isinstance(option["id"], int)}
     spans = [span for span in task.get("spans") or () if span.get("answer", "accept") == "accept"]
     chosen = [names.get(choice) or choice for choice in task.get("accept") or ()]
     return _asked(task) or [*chosen, *({"label": task.get("label")} | span for span in spans)]
 
 
-def _offered(task: Json) -> list[str]:
-    return [option.get("text") if isinstance(option["id"], int) else option["id"] for option in task.get("options", ())]
+def _offered(task: Json) -> list[Any]:
+    return [option.get("text") if isinstance(option["id"], int) else option["id"] for option in _options(task)]
 
 
 PRODIGY = Export(
     name="Prodigy export",
-    recognises=lambda task: "answer" in task and ("_input_hash" in task or "_task_hash" in task),
+    recognises=_is_prodigy,
     columns={
         "text": "text",
         "labels": _prodigy_labels,
@@ -116,12 +128,17 @@ def _is_doccano(row: Json) -> bool:
     return "id" in row and has_labels and (has_marks or (isinstance(row.get("data"), str) and "text" not in row))
 
 
+def _doccano_labels(row: Json) -> list[Any]:
+    values = filter(None, map(row.get, ("label", "labels", "cats", "entities")))
+    return [item for value in values for item in ([value] if isinstance(value, str) else value)]
+
+
 DOCCANO = Export(
     name="doccano export",
     recognises=_is_doccano,
     columns={
         "id": "id",
         "text": lambda row: row.get("text", row.get("data")),
-        "labels": lambda row: [item for key in ("label", "labels", "cats", "entities") for item in row.get(key) or ()],
+        "labels": _doccano_labels,
     },
 )

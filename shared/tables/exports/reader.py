@@ -1,5 +1,6 @@
 """A file as a table: of its posts if it is a known export, and otherwise of its own columns."""
 
+import logging
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from pctl.shared.errors import InputError
 from pctl.shared.tables.columns import Columns, Header, name_key
 from pctl.shared.tables.containers.files import Archive, File, Folder
-from pctl.shared.tables.exports.export import PARENT, Export
+from pctl.shared.tables.exports.export import PARENT, Export, UnknownTypeError
 from pctl.shared.tables.exports.known import EXPORTS
 from pctl.shared.tables.formats import json_rows
 from pctl.shared.tables.formats.json_rows import HEADER_ROWS, NOT_AN_OBJECT, Json, JsonFile, Record
@@ -22,6 +23,7 @@ _SAMPLE_ITEMS = 200
 _ODD_SHAPE = (AttributeError, LookupError, TypeError, ValueError)
 """What a declaration's functions raise when a record is not laid out as they expect."""
 _URL = re.compile(r"\w+://")
+_log = logging.getLogger(__name__)
 
 
 class Top(NamedTuple):
@@ -128,14 +130,23 @@ def _json_export(file: JsonFile, export: Export) -> Source:
         needed = [*export.cells, *own] if export.cells and names else ()
         is_streamed = export.lists and file.is_object
         items = _streamed_items(file, export, about) if is_streamed else _held_items(file, export, about, needed)
+        unknown, example = 0, ""
         for number, item, problem in items:
             try:
                 found = tuple(export.posts(item))
+            except UnknownTypeError as error:
+                unknown, example = unknown + 1, example or f"{str(error)[:100]!r} in {file.unit} {number}"
+                continue
             except _ODD_SHAPE:
                 found, problem = (item,), problem or _not_a_post(export)
             # A damaged line may have been a post, whatever is left of it.
             for post in (item,) if problem == NOT_AN_OBJECT else found:
                 yield number, post, problem
+        if unknown and names:  # A sample names no columns.
+            _log.warning(
+                "Passing over records of %s that have text but are of no known type of post (%d), such as %s.",
+                *(file.text, unknown, example),
+            )
 
     def sample() -> Iterator[Json]:
         for _, post, _ in islice(posts(), HEADER_ROWS):

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable
 
-from pctl.shared.tables.exports.export import Export
+from pctl.shared.tables.exports.export import Export, UnknownTypeError
 from pctl.shared.tables.formats.json_rows import Json
 
 _POST = "app.bsky.feed.post"
 
 
 def _posts(event: Json) -> Iterable[Json]:
-    commit = event["commit"] if event["kind"] == "commit" else {}
-    return (event,) if commit.get("collection") == _POST and commit.get("record") is not None else ()
+    if event["kind"] != "commit" or (record := event["commit"].get("record")) is None:
+        return ()
+    if (collection := event["commit"].get("collection")) == _POST:
+        return (event,)
+    if "text" in record:  # Other apps write to the same network.
+        raise UnknownTypeError(collection)
+    return ()
 
 
 JETSTREAM = Export(

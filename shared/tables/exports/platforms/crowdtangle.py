@@ -23,7 +23,9 @@ def _time(post: Json) -> str | None:
 def _export(platform: str, mark: str, caption: str, image: Callable[[Json], object]) -> Export:
     return Export(
         name=f"CrowdTangle export of {platform}",
-        recognises=lambda row: {"User Name", "URL", mark, caption} <= row.keys() and "text" not in row,
+        recognises=lambda row: (
+            {"User Name", "URL", mark} <= row.keys() and (caption in row or "Image Text" in row) and "text" not in row
+        ),
         cells=(
             *("id", "URL", mark, caption, "Image Text", "User Name", "Post Created", "Created"),
             *("Page Name", "Group Name", "Account", "Type", "Link", "Photo"),

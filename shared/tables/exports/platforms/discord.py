@@ -1,17 +1,27 @@
 """DiscordChatExporter's JSON and CSV files."""
 
-from pctl.shared.tables.exports.export import PARENT, Download, Export
+from pctl.shared.tables.exports.export import PARENT, Download, Export, UnknownTypeError
 from pctl.shared.tables.exports.fields import first_object, first_picture, string
 from pctl.shared.tables.formats.json_rows import Json
 
 # The exporter gives a number for a type that it has no name for: 19 is a reply, and 20 and 23 answer commands.
 _WRITTEN = {"Default", "Reply", "0", "19", "20", "23"}
+_NOTICES = {"RecipientAdd", "RecipientRemove", "Call", "ChannelNameChange", "ChannelIconChange", "ChannelPinnedMessage"}
+_NOTICES |= {"GuildMemberJoin", "ThreadCreated", "PollResult", *map(str, range(1, 19))}
 _DOWNLOAD = Download(attachments=r".*_Files/.*")
 
 
 def _is_channel(record: Json) -> bool:
     messages = record["messages"]
     return ("guild" in record and "channel" in record) or {"isPinned", "content"} <= first_object(messages).keys()
+
+
+def _written(message: Json) -> tuple[Json, ...]:
+    if (kind := str(message.get("type", "Default"))) in _WRITTEN:
+        return (message,)
+    if kind not in _NOTICES and message.get("content"):
+        raise UnknownTypeError(kind)
+    return ()
 
 
 def _url(message: Json) -> str:
@@ -25,7 +35,7 @@ JSON = Export(
     recognises=_is_channel,
     lists=("messages",),
     parent_keys=("guild", "channel"),
-    posts=lambda message: (message,) if str(message.get("type", "Default")) in _WRITTEN else (),
+    posts=_written,
     columns={
         "id": "id",
         "text": "content",

@@ -1,4 +1,4 @@
-"""Threads from 4chan's API."""
+"""Threads from 4chan's API, and a board's catalogue, which has the first post of each."""
 
 from pctl.shared.tables.exports.export import Export
 from pctl.shared.tables.exports.fields import (
@@ -13,8 +13,10 @@ from pctl.shared.tables.exports.fields import (
 
 THREAD = Export(
     name="4chan thread",
-    recognises=lambda record: {"no", "resto"} <= (first_object(record.get("posts")) or record).keys(),
-    lists=("posts",),
+    recognises=lambda record: (
+        {"no", "resto"} <= (first_object(record.get("posts") or record.get("threads")) or record).keys()
+    ),
+    lists=("posts", "threads"),
     columns={
         "id": "no",  # A post's own `id` is its poster's.
         "text": lambda post: joined(from_html(post.get("sub")), from_html(post.get("com"))),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from pctl.shared.tables.exports.export import Download, Export
+from pctl.shared.tables.exports.export import Download, Export, UnknownTypeError
 from pctl.shared.tables.exports.fields import first_object, first_picture, from_html, joined, unescaped
 from pctl.shared.tables.formats.json_rows import Json
 
@@ -11,12 +11,19 @@ from pctl.shared.tables.formats.json_rows import Json
 def _is_outbox(record: Json) -> bool:
     """The archive's likes and bookmarks are collections too, but of addresses."""
     first = first_object(record["orderedItems"])
-    return ("type" in first and "object" in first) or record.get("id") == "outbox.json"
+    return ("type" in first and ("object" in first or record.get("type") == "OrderedCollection")) or record.get(
+        "id"
+    ) == "outbox.json"
 
 
 def _created(activity: Json) -> Iterable[Json]:
     """A boost has only the address of someone else's post."""
-    return (dict(activity["object"]),) if (activity.get("type") or "Create") == "Create" else ()
+    if (kind := activity.get("type") or "Create") == "Create":
+        return (dict(activity["object"]),)
+    inner = activity["object"] if isinstance(activity.get("object"), dict) else activity
+    if kind != "Announce" and _content(inner):
+        raise UnknownTypeError(kind)
+    return ()
 
 
 def _saved_picture(post: Json) -> str | None:

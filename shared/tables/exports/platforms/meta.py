@@ -60,7 +60,9 @@ def _own_or_first(post: Json, key: str) -> Any:
 
 INSTAGRAM = Export(
     name="Instagram download",
-    recognises=lambda post: {"uri", "creation_timestamp"} <= first_object(post["media"]).keys(),
+    recognises=lambda post: (
+        "uri" in first_object(post["media"]) and _own_or_first(post, "creation_timestamp") is not None
+    ),
     columns={
         "text": lambda post: _mended(_own_or_first(post, "title")),
         "time": lambda post: from_seconds(_own_or_first(post, "creation_timestamp")),

@@ -1,7 +1,9 @@
 """Reddit's submissions and comments, as in the monthly dumps."""
 
+from dataclasses import replace
+
 from pctl.shared.tables.exports.export import Export
-from pctl.shared.tables.exports.fields import first_picture, from_seconds, joined, string, unescaped
+from pctl.shared.tables.exports.fields import first_object, first_picture, from_seconds, joined, string, unescaped
 from pctl.shared.tables.formats.json_rows import Json
 
 _GONE = {"[deleted]", "[removed]", "[deleted by user]", "[ Removed by Reddit ]"}
@@ -38,4 +40,12 @@ DUMP = Export(
         "url": _url,
         "image": lambda post: first_picture([unescaped(string(post.get("url")))]),
     },
+)
+
+SEARCH = replace(
+    DUMP,
+    name="Reddit search result",
+    recognises=lambda reply: DUMP.recognises(first_object(reply["data"])),
+    lists=("data",),
+    cells=(),
 )

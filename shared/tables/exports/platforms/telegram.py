@@ -11,7 +11,9 @@ def _is_chat(chat: Json) -> bool:
     if chat["messages"] == []:
         return "id" in chat and "type" in chat
     first = first_object(chat["messages"])
-    return first["type"] in ("message", "service", "unsupported") and "id" in first and "date" in first
+    return (
+        first["type"] in ("message", "service", "unsupported") and "id" in first and ("date" in first or "type" in chat)
+    )
 
 
 def _plain(text: Any) -> str:

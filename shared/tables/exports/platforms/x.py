@@ -82,9 +82,14 @@ def _saved_photo(tweet: Json) -> str | None:
     return url and f"{tweet[PARENT]['media']}/{_id(tweet)}-{url.rpartition('/')[2]}"
 
 
+def _is_archived(item: Json) -> bool:
+    keys = item.get("tweet", item).keys()
+    return {"id_str", "full_text"} <= keys or ("tweet" in item and not keys.isdisjoint(("id_str", "full_text")))
+
+
 ARCHIVE = Export(
     name="X archive",
-    recognises=lambda item: "full_text" in item.get("tweet", item) and "id_str" in item.get("tweet", item),
+    recognises=_is_archived,
     about_file=_about_archive,
     posts=lambda item: (item["tweet"] | {PARENT: item[PARENT]} if "tweet" in item else item,),
     columns={
@@ -98,9 +103,15 @@ ARCHIVE = Export(
     download=Download(posts=r"tweets?(-part\d+)?(?=\.js$)", folder="data", others=r"(data|assets)/.*|\w+_media/.*"),
 )
 
+
+def _is_version_1(record: Json) -> bool:
+    tweet = first_object(record.get("statuses")) or record
+    return ("id_str" in tweet and "user" in tweet) or "id_str" in record["delete"]["status"]
+
+
 API_1 = Export(
     name="X API v1.1 file",
-    recognises=lambda record: "id_str" in (tweet := first_object(record.get("statuses")) or record) and "user" in tweet,
+    recognises=_is_version_1,
     lists=("statuses",),
     posts=lambda tweet: (tweet,) if "id_str" in tweet or _NOTICES.isdisjoint(tweet) else (),
     columns={"id": _id, "text": _text, "author": "user.screen_name", "time": _time, "url": _url, "image": _photo},
@@ -110,8 +121,11 @@ API_1 = Export(
 def _is_version_2(record: Json) -> bool:
     data = record.get("data", record)
     tweet = data if isinstance(data, dict) else first_object(data)
-    is_page = "__twarc" in record or "includes" in record or "result_count" in (record.get("meta") or ())
+    is_page = bool(record.keys() & {"__twarc", "includes", "matching_rules"}) or "result_count" in (
+        record.get("meta") or ()
+    )
     is_tweet = "edit_history_tweet_ids" in tweet or ("author_id" in tweet and "conversation_id" in tweet)
+    is_tweet |= "meta" in record and "data" in record and type(tweet.get("id")) is str and tweet["id"].isdigit()
     is_empty_page = record.keys() <= {"meta", "__twarc"}
     return (is_page and is_empty_page) or ("id" in tweet and "text" in tweet and (is_page or is_tweet))
 

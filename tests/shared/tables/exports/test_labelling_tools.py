@@ -143,3 +143,13 @@ def test_the_samples_of_each_tool(real_data):
     folder = real_data / "exports" / "labelled"
     for name, expected in json.loads((folder / "expected.json").read_bytes()).items():
         assert [{"text": text, "labels": sorted(names)} for text, names, _ in training(folder / name)] == expected
+
+
+def test_labelled_exports_that_a_script_has_rewritten(tmp_path):
+    answers = [{"text": answer, "answer": answer, "label": "Doubt"} for answer in ("accept", "reject", "ignore")]
+    nulls = {"text": "a", "_task_hash": 1, "answer": "accept", "accept": ["Doubt"], "options": None, "spans": None}
+    doccano = [{"id": 1, "text": "a", "label": label, "Comments": []} for label in (["Doubt"], "Smears")]
+    save(tmp_path, {"a.jsonl": lines(*answers), "b.jsonl": lines(nulls), "c.jsonl": lines(*doccano)})
+    assert training(tmp_path / "a.jsonl") == [("accept", ["Doubt"], []), ("reject", [], [])]
+    assert training(tmp_path / "b.jsonl") == [("a", ["Doubt"], [])]
+    assert training(tmp_path / "c.jsonl") == [("a", ["Doubt"], []), ("a", ["Smears"], [])]

@@ -206,3 +206,60 @@ def test_the_samples_of_each_format(real_data):
     folder = real_data / "exports"
     for name, expected in json.loads((folder / "expected.json").read_bytes()).items():
         assert [{"id": row[0], "text": row[1]} for row in rows_of([folder / name])] == expected, name
+
+
+def test_records_of_unknown_types_are_counted_if_they_have_text(read, caplog):
+    def event(collection, **record):
+        commit = {"collection": collection, "rkey": "k", "record": record}
+        return {"did": "d", "time_us": 1, "kind": "commit", "commit": commit}
+
+    note = {"id": "n", "content": "hi"}
+    activities = [{"type": kind, "object": note} for kind in ("Create", "Announce", "Update")]
+    messages = [{"type": kind, "content": "hi"} for kind in ("Default", "Call", "99")]
+    events = [event("app.bsky.feed.post", text="hi"), event("app.bsky.feed.like"), event("org.example", text="hi")]
+    exports = {
+        "'Update' in row 3": {"orderedItems": [*activities, {"type": "Like", "object": "https://example.org"}]},
+        "'99' in row 3": {"guild": {}, "channel": {}, "messages": [*messages, {"type": "98", "content": ""}]},
+        "'org.example' in line 3": lines(*events),
+    }
+    for example, content in exports.items():
+        caplog.clear()
+        assert texts(read("a.json", content)) == ["hi"]
+        [warning] = caplog.messages
+        assert warning.endswith(f"(1), such as {example}.")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"data": [{"id": "1", "subreddit": "tea", "created_utc": SECONDS, "body": "a &amp; b"}]},
+        [{"page": 1, "threads": [{"no": 1, "resto": 0, "com": "a &amp; b"}]}],
+        lines({"data": {"id": "1", "text": "a &amp; b"}, "matching_rules": []}),
+        lines(*[{"delete": {"status": {"id_str": "0"}}}] * 1100, {"id_str": "1", "user": {}, "text": "a &amp; b"}),
+    ],
+    ids=["Reddit search", "4chan catalogue", "X filtered stream", "X deletions first"],
+)
+def test_other_wrappings_of_the_same_posts(read, content):
+    assert read("a.json", content) == [("1", "a & b", "ok")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("tweets.js", 'window.YTD.tweets.part0 = [{"tweet": {"id": "1", "full_text": "a &amp; b"}}]'),
+        ("tweets.js", 'window.YTD.tweets.part0 = [{"tweet": {"id_str": "1", "text": "a &amp; b"}}]'),
+        ("pages.jsonl", lines({"data": [{"id": "1", "text": "a &amp; b"}], "meta": {}})),
+        ("result.json", chat("Tea", 5, {"id": 1, "type": "message", "text": ["a ", {"text": "& b"}]})),
+        ("posts_1.json", [{"media": [{"uri": "a.jpg", "title": "a & b"}], "creation_timestamp": 1}]),
+        ("pages.csv", "User Name,Facebook Id,URL,Image Text\nann,9,1,a & b\n"),
+        (
+            "outbox.json",
+            {
+                "type": "OrderedCollection",
+                "orderedItems": [{"type": "Announce"}, {"object": {"id": "1", "content": "a &amp; b"}}],
+            },
+        ),
+    ],
+)
+def test_an_export_is_recognised_without_some_of_its_usual_fields(read, name, content):
+    assert read(name, content) == [("1", "a & b", "ok")]
