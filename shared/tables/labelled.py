@@ -191,11 +191,9 @@ def _spans(row: _Row, corpus: Corpus | None) -> list[Span]:
     text, spans = as_string(row.cells["text"]) or "", []
     for name, start, end in row.marks:
         meant = corpus.labels[name] if corpus else (name,)
-        if (start is None and end is None) or len(meant) != 1:
-            continue
-        if type(start) is not int or type(end) is not int or not 0 <= start <= min(end, len(text)):
-            raise InputError(f"{row.where} has a span from {start!r} to {end!r}, which is not in its text. Mend it.")
-        spans.append(Span(meant[0], cleaned_offset(text, start), cleaned_offset(text, end)))
+        # A label whose offsets are not in its text still holds for the row.
+        if len(meant) == 1 and type(start) is type(end) is int and 0 <= start <= min(end, len(text)):
+            spans.append(Span(meant[0], cleaned_offset(text, start), cleaned_offset(text, end)))
     return [span for span in dict.fromkeys(spans) if span.start < span.end]
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 
 import numpy as np
@@ -36,10 +37,11 @@ def fresh_steps(system, job):
 def test_train_score_evaluate_and_reuse(anywhere, tiny_base):
     system = anywhere()
     trained = train(system, tiny_base, "--wait")
-    assert [line.split("  ")[0] for line in trained.stderr.splitlines()[-4:]] == [
+    assert [re.split("  |:", line)[0] for line in trained.stderr.splitlines()[-5:]] == [
         "base seed 1",
         "base seed 2",
         "vote",
+        "False alarms",
         "Trained the model m@1.",
     ]
     status = system.json("status", job := trained.stdout.strip())

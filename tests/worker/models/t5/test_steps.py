@@ -21,7 +21,7 @@ from pctl.worker.models.t5.card import T5Card
 from pctl.worker.models.t5.network import Decoder, Network
 from pctl.worker.models.training import CHECKPOINT, train
 from pctl.worker.steps import prompt_tune
-from pctl.worker.work import Pretrained
+from pctl.worker.work import Pretrained, no_progress
 from tests.loaded import Loaded
 from tests.tiny import KEYWORDS, keyword_rows, training_file
 from tests.tiny_t5 import run_lora, run_prompt_tune, tiny_t5
@@ -93,7 +93,7 @@ def test_a_reloaded_member_predicts_what_the_trained_one_did(tmp_path, base, row
         run_prompt_tune(second, base, rows, first)
         for folder, network in zip((first, second), trained[-2:], strict=True):
             live = scorer.T5(network, Pretrained(location=str(base)), MemberCard.read(folder), Hardware.choose("fp32"))
-            assert score(folder, base) == pytest.approx(live.probabilities(TEXTS, lambda done, total: None), abs=1e-4)
+            assert score(folder, base) == pytest.approx(live.probabilities(TEXTS, no_progress), abs=1e-4)
 
 
 def test_removing_either_adapter_changes_the_output(tmp_path, member, adapter, base, rows):
@@ -148,7 +148,7 @@ def test_free_decoding_gives_labels_and_counts_lists_that_it_cut_off(tmp_path, a
         folder = tmp_path / str(limit)
         run_prompt_tune(folder, base, rows, adapter, epochs=0, decoding="free", max_new_tokens=limit)
         t5 = scorer.load([folder], LoadOptions(base=Pretrained(location=str(base)), precision="fp32"))
-        return t5.probabilities(TEXTS, lambda done, total: None), t5.counts
+        return t5.probabilities(TEXTS, no_progress), t5.counts
 
     given, counts = freely(20)
     assert (given == GOLD).mean() > 0.95
