@@ -30,6 +30,8 @@ class System:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PCTL_")}
         ours = {"PCTL_STORE": str(folder / "store"), "PCTL_CACHE": str(folder / "cache"), "OMP_NUM_THREADS": "1"}
         ours["XDG_STATE_HOME"] = str(folder / "state")
+        paths = [os.environ.get("PYTHONPATH"), str(Path(__file__).with_name("without_pandas"))]
+        ours["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         self.env = inherited | ours | {"PCTL_SILENCE_SECONDS": "6"} | variables
         self.started = []
         self._store = None

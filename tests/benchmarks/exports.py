@@ -3,9 +3,6 @@
 Such a script loads the file with `json` or pandas, and collects each post's id and text in a loop. `--rows` sets the
 size if it is 10,000 or more; otherwise it is 100,000. pctl then reads the exports that are one JSON value at 500,000
 and at 5,000,000 rows, to show that its memory stays flat. `--skip large` leaves that out.
-
-The scripts for CSV files run only where pandas is installed. It is not among the extras, because pyarrow imports it
-wherever it is found, which would slow down the start of every other suite's processes.
 """
 
 import csv
@@ -16,7 +13,6 @@ import re
 import time
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 from itertools import batched, cycle, islice
 from typing import NamedTuple
 
@@ -40,10 +36,8 @@ def run(bench):
     table = []
     for name in bench.wanted(FORMATS):
         path = fresh(_make, name, bench.data, bench.scratch, rows)
-        ours, beside = contend(_measure, _pctl, name, path, rows), ("", "", "")
-        if path.suffix != ".csv" or find_spec("pandas"):
-            theirs = contend(_measure, _script, name, path, rows)
-            beside = (f"{rows / theirs.value[0]:,.0f}", theirs.megabytes, f"{theirs.value[0] / ours.value[0]:.1f}")
+        ours, theirs = (contend(_measure, read, name, path, rows) for read in (_pctl, _script))
+        beside = (f"{rows / theirs.value[0]:,.0f}", theirs.megabytes, f"{theirs.value[0] / ours.value[0]:.1f}")
         table.append((name, *(f"{rows / seconds:,.0f}" for seconds in ours.value), ours.megabytes, *beside))
         path.unlink()
     header = ("Export", "Rows/s", "Rows per CPU second", "Peak MB", "Script, rows/s", "Script, peak MB", "Speed-up")

@@ -114,8 +114,11 @@ def test_a_sweep_over_a_setting_that_no_stage_uses_is_refused(system):
 
 
 def test_a_jobs_closing_counts_are_those_of_its_results_groups_included(system):
+    predictions = pctl.load("m", store=system.settings.store).predict([row["text"] for row in DEV])
+    middle = sorted(max(each.scores.values()) for each in predictions)[len(DEV) // 2]
     system.run("models", "export", "m", "strict")
-    system.run("models", "import", "strict", "--name", "strict", "--threshold", 0.6)
+    # One row then just misses its likeliest label, and gets that label's group.
+    system.run("models", "import", "strict", "--name", "strict", "--threshold", round(middle + 1e-4, 4))
     done = system.run("submit", "score", "dev.jsonl", "--model", "strict", "--out", "strict.jsonl")
     given = Counter(name for row in system.read("strict.jsonl") for name in row["labels"])
     assert given.keys() & system.model["labels"]["groups"].keys()

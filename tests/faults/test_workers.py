@@ -83,14 +83,15 @@ def test_training_that_is_killed_frozen_and_terminated_ends_with_the_same_weight
     def checkpoints():
         return {entry.name for entry in cluster.store.list("kept")}
 
-    job, seen = train(cluster, tiny_base), set()
+    job = train(cluster, tiny_base)
     for how in HARMS:
         worker = cluster.start("worker", "--queues", "gpu", PCTL_CHECKPOINT_SECONDS="0.1")
+        until(lambda log=worker.log: "started" in log.read_text())
+        seen = checkpoints()
         until(lambda known=seen: checkpoints() - known)
         wake = harm(worker, how)
         if how == "frozen":
             thaw = wake
-        seen = checkpoints()
     thaw()  # It finds that its attempt has ended, and takes the task anew.
     resumed = weights(cluster, job)
     assert cluster.tasks(job)[0].attempts == 4
