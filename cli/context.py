@@ -105,7 +105,7 @@ precision_option = click.option(
     "--precision",
     type=click.Choice(["auto", "bf16", "fp32"]),
     default="auto",
-    help="auto, the default, is the fastest precision that keeps fp32's labels.",
+    help="auto, the default, is the fastest precision that keeps fp32's labels on 99% of rows.",
 )
 reads_option = click.option(
     "--reads", type=click.Choice(["english", "anything"]), help="Override which texts the model is given."

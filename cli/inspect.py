@@ -17,10 +17,10 @@ from pctl.shared.plain_text import plain
 from pctl.shared.records.schemas import OCR_TEXT, UNREADABLE
 from pctl.shared.spec import digest
 from pctl.shared.store.user_files import local_copy
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import PICTURE_COLUMN, Columns
 from pctl.shared.tables.dumps import chosen_columns, file_rows, no_posts
 from pctl.shared.tables.formats.source import Source
-from pctl.shared.tables.pictures import PICTURE_COLUMN, has_pictures, image_column, with_pictures
+from pctl.shared.tables.pictures import has_pictures, image_column, with_pictures
 from pctl.shared.tables.sources import no_tables, tables_or_pictures
 lazy from pctl.worker.ocr.reader import Reader
 

@@ -20,7 +20,7 @@ from pctl.shared.tables.label_file import chosen_labels
 @click.command(
     epilog=example("pctl submit train --train train.json --dev dev.json --seeds 42,3407 --name memes --wait")
 )
-@files_option("--train", "Labelled texts. Every FILE option may be repeated.")
+@files_option("--train", "Labelled texts. This and the other options for texts may be repeated.")
 @files_option("--dev", "Labelled texts to evaluate the model on. They are kept out of training.")
 @click.option(
     "--base", "bases", multiple=True, metavar="HF_ID_OR_FOLDER", help="In place of the recipe's. May be repeated."

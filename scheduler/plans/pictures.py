@@ -13,11 +13,11 @@ from pctl.shared.params.common import NoParams
 from pctl.shared.records.files import Stored
 from pctl.shared.records.job import Job, ShardRows
 from pctl.shared.records.schemas import PICTURE, ROWS_FILE, SHARD
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import PICTURE_COLUMN, Columns
 from pctl.shared.tables.dumps import read_shards
 from pctl.shared.tables.formats.source import Source
 from pctl.shared.tables.labelled import open_labelled
-from pctl.shared.tables.pictures import PICTURE_COLUMN, has_pictures, with_pictures
+from pctl.shared.tables.pictures import has_pictures, with_pictures
 from pctl.shared.tables.training_pictures import names_pictures
 
 _LABELLED_SHARD_ROWS = 10_000

@@ -22,6 +22,8 @@ USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     "id": ("id", "memeid", "postid", "tweetid", "messageid", "commentid", "rowid", "uid", "uuid"),
     "labels": ("labels", "label", "techniques", "technique"),
 }
+PICTURE_COLUMN = "\0picture"
+"""The column that `pictures.with_pictures` adds. No file has one of this name."""
 _IMAGE_NAMES = ("image", "img", "picture", "photo", "imagepath", "imagefile", "imagename", "filename", "imageurl")
 
 
@@ -75,7 +77,10 @@ class Header:
 
     def require(self, role: Role, named: str | None) -> str:
         if (name := self.find(role, named)) is None:
-            raise self._refusal(f"has no {role} column", f"Name it with --{role}-column, or add a header row.")
+            cure = f"Name it with --{role}-column, or add a header row."
+            if role == "text" and image_columns(self.names):
+                cure = f"To read the text in its pictures, add --pictures. Or else name it with --{role}-column."
+            raise self._refusal(f"has no {role} column", cure)
         return name
 
     def named(self, name: str) -> str:
@@ -98,7 +103,7 @@ class Header:
 
     def _refusal(self, problem: str, cure: str) -> InputError:
         names = [*self.names, *(path.replace(".0.", "[].") for path in self.paths() if not path.endswith(".0"))]
-        listed = ", ".join(repr(name[:60]) for name in names[:60]) or "none"
+        listed = ", ".join(repr(name[:60]) for name in names[:60] if name != PICTURE_COLUMN) or "none"
         return InputError(f"{self.file} {problem}. Its columns are: {listed}. {cure}")
 
 

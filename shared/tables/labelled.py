@@ -13,14 +13,13 @@ from pctl.shared.labels.label_set import LabelSet
 from pctl.shared.records.schemas import OCR_METHOD, OK, TRAINING
 from pctl.shared.spans.words import Span
 from pctl.shared.tables.cells import as_string, cleaned_offset
-from pctl.shared.tables.columns import Columns, usual_columns
+from pctl.shared.tables.columns import PICTURE_COLUMN, Columns, usual_columns
 from pctl.shared.tables.containers.files import files_in
 from pctl.shared.tables.dumps import NOT_A_TEXT, read_dump, row_id, row_text
 from pctl.shared.tables.exports.ptc import ptc_sources
 from pctl.shared.tables.formats.source import ABSENT, Source
 from pctl.shared.tables.label_cells import LabelColumns, Vocabulary
 from pctl.shared.tables.label_file import read_toml
-from pctl.shared.tables.pictures import PICTURE_COLUMN
 from pctl.shared.tables.sources import open_sources
 from pctl.shared.tables.training_pictures import with_read_text
 

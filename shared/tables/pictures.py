@@ -13,13 +13,11 @@ from pctl.shared.pictures import picture_format
 from pctl.shared.records.schemas import UNREADABLE
 from pctl.shared.tables import limits
 from pctl.shared.tables.cells import as_string
-from pctl.shared.tables.columns import Columns, image_columns
+from pctl.shared.tables.columns import PICTURE_COLUMN, Columns, image_columns
 from pctl.shared.tables.containers.files import File, Folder
 from pctl.shared.tables.formats import picture
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
 
-PICTURE_COLUMN = "\0picture"
-"""The column that `with_pictures` adds. No file has one of this name."""
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|data:", re.IGNORECASE)
 _log = logging.getLogger(__name__)
 

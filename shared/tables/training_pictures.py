@@ -13,9 +13,9 @@ from pctl.shared.pictures import with_picture_text
 from pctl.shared.records.schemas import OCR_METHOD
 from pctl.shared.spec import digest
 from pctl.shared.tables.cells import as_string
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import PICTURE_COLUMN, Columns
 from pctl.shared.tables.formats.source import ABSENT, Row, Source
-from pctl.shared.tables.pictures import PICTURE_COLUMN, image_column, with_pictures
+from pctl.shared.tables.pictures import image_column, with_pictures
 
 
 def names_pictures(source: Source, columns: Columns) -> bool:

@@ -51,3 +51,8 @@ def test_the_users_text_reaches_the_terminal_as_text(tmp_path):
 )
 def test_a_mistake_is_named(tmp_path, options, cause):
     assert cause in inspect(save(tmp_path, {"a.csv": "text\nhi\n"}), *options, status=2)
+
+
+def test_a_table_of_pictures_without_text_is_told_of_the_option_for_them(tmp_path):
+    told = inspect(save(tmp_path, {"a.csv": "id,photo\n1,a.jpg\n"}), status=2)
+    assert "Its columns are: 'id', 'photo'. To read the text in its pictures, add --pictures." in told

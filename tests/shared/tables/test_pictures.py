@@ -13,11 +13,11 @@ from pctl.shared.errors import InputError
 from pctl.shared.records.schemas import UNREADABLE
 from pctl.shared.spec import digest
 from pctl.shared.tables import limits
-from pctl.shared.tables.columns import Columns
+from pctl.shared.tables.columns import PICTURE_COLUMN, Columns
 from pctl.shared.tables.dumps import read_dump, read_shards
 from pctl.shared.tables.label_file import chosen_labels
 from pctl.shared.tables.labelled import read_training
-from pctl.shared.tables.pictures import PICTURE_COLUMN, has_pictures, with_pictures
+from pctl.shared.tables.pictures import has_pictures, with_pictures
 from pctl.shared.tables.sources import open_sources
 from tests.pictures import encoded, meme
 

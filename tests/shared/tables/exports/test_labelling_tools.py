@@ -91,10 +91,11 @@ def test_doccano_in_its_zip(tmp_path):
     assert read_training_with_spans(path, LABELS, Columns()).spans == [[("Doubt", 2, 3)], [("Smears", 0, 3)], []]
 
 
-def test_a_span_outside_its_text_is_refused(tmp_path):
+def test_a_span_outside_its_text_gives_only_its_label(tmp_path):
     row = {"text": "short", "labels": [{"technique": "Doubt", "start": 9, "end": 12}]}
-    with pytest.raises(InputError, match="row 1 has a span from 9 to 12"):
-        read_training_with_spans(save(tmp_path, {"a.txt": [row]}) / "a.txt", LABELS, Columns())
+    path = save(tmp_path, {"a.txt": [row]}) / "a.txt"
+    assert training(path) == [("short", ["Doubt"], [])]
+    assert read_training_with_spans(path, LABELS, Columns()).spans == [[]]
 
 
 PIECES = st.lists(st.sampled_from(["a", " ", "\r\n", "\\n", "e\u0301", "\xa0", "🙂"])).map("".join)
