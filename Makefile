@@ -6,7 +6,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 DEMO := PCTL_STORE=.demo/store PCTL_CACHE=.demo/cache PCTL_BROKER= $(BIN)/pctl
 
-.PHONY: help install demo test test-gpu lint benchmark servers stop-servers wordnet chromium
+.PHONY: help install demo test test-all test-gpu lint benchmark servers stop-servers wordnet chromium
 .NOTPARALLEL:
 
 help:
@@ -25,9 +25,14 @@ demo: .venv/installed ## train the default model on the built-in corpus and prin
 	@printf '\n%s\n' "This model has seen no real meme: docs/accuracy.md says how it does on them. To try it further:" \
 		"  source .venv/bin/activate; export PCTL_STORE=$$PWD/.demo/store; pctl predict --model demo 'Your text'"
 
-test: lint wordnet chromium ## lint, then run every test, on real Redis, MinIO and Chromium
+test: SELECT := -m "not variant"
+test: test-all ## lint, then run the tests, on real Redis, MinIO and Chromium
+
+test-all: lint wordnet chromium ## the same, with the slow variants of a few tests
 	$(BIN)/python infra/servers.py install
-	$(BIN)/pytest -n 3 --dist worksteal
+	@# Tests start hundreds of processes, and each would compile the source where Python may not write bytecode.
+	$(BIN)/python -m compileall -q cli scheduler shared worker
+	$(BIN)/pytest -n 3 --dist worksteal $(SELECT)
 
 test-gpu: .venv/installed-test ## run every step on CUDA; fails without a GPU
 	$(BIN)/python -m tests.gpu

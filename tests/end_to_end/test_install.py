@@ -70,7 +70,7 @@ def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-@pytest.mark.parametrize("publish", [wheel, git_url])
+@pytest.mark.parametrize("publish", [wheel, pytest.param(git_url, marks=pytest.mark.variant)])
 def test_an_installed_pctl_is_whole_and_trains_and_scores(publish, source, tmp_path):
     expected = files_in(source)
     site = install(publish(source), tmp_path / "environment")

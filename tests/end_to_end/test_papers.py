@@ -1,6 +1,7 @@
 """Both published systems as whole jobs, with tiny bases and a stand-in for the LLM."""
 
 import numpy as np
+import pytest
 
 import pctl
 from tests.end_to_end.test_train_and_score import DEV, DUMP, TRAIN, accuracy, scores_of
@@ -20,6 +21,7 @@ def stored_bytes(system):
     )
 
 
+@pytest.mark.parametrize("anywhere", [pytest.param("local", marks=pytest.mark.variant), "cluster"], indirect=True)
 def test_the_whole_ensemble_then_translation_and_augmenting_alone(anywhere, tiny_base):
     with StandIn() as llm:
         system = anywhere(**llm.environment)
@@ -76,6 +78,7 @@ def test_the_zero_shot_baseline_is_a_model_like_any_other(local):
     assert local.json("evaluate", "submission.json", "gold.jsonl")["micro_f1"] == 2 / 3
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("cluster", marks=pytest.mark.variant)], indirect=True)
 def test_a_t5_is_trained_in_two_tasks_votes_with_an_encoder_and_survives_an_export(anywhere, tiny_base, monkeypatch):
     system = anywhere()
     t5 = tiny_t5(system.folder / "t5")

@@ -20,7 +20,7 @@ def ran_once(system, job):
     return {task.attempts for task in system.tasks(job)} == {1}
 
 
-@pytest.mark.parametrize("fault", ["wiped", "restarted", "frozen"])
+@pytest.mark.parametrize("fault", [pytest.param("wiped", marks=pytest.mark.variant), "restarted", "frozen"])
 def test_a_job_finishes_whatever_happens_to_redis(cluster, llm, own_redis, fault):
     cluster.start("worker")
     job = score(cluster, rows := dump(24, held=[5]))

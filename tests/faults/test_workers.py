@@ -43,7 +43,9 @@ def test_scoring_survives_its_worker_and_pays_for_no_reply_twice(cluster, llm, h
     assert sorted(task.attempts for task in cluster.tasks(job, "zero_shot")) == [1, 1, 2]
 
 
-@pytest.mark.parametrize("how", HARMS)
+@pytest.mark.parametrize(
+    "how", ["killed", *(pytest.param(how, marks=pytest.mark.variant) for how in ("frozen", "terminated"))]
+)
 def test_an_upload_that_is_cut_short_is_done_again(cluster, minio, how):
     uploading, go_on = threading.Event(), threading.Event()
 
