@@ -4,6 +4,7 @@ PYTHON ?= python3
 
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 15))'
 DEMO := PCTL_STORE=.demo/store PCTL_CACHE=.demo/cache PCTL_BROKER= $(BIN)/pctl
 
 .PHONY: help install demo test test-all test-gpu lint benchmark servers stop-servers wordnet chromium
@@ -59,12 +60,12 @@ chromium:
 	@sh infra/install-chromium.sh
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
+	@$(PYTHON) $(IS_NEW_ENOUGH) \
 		|| { echo "pctl needs Python 3.15 or later. Name one: make PYTHON=python3.15 $(MAKECMDGOALS)" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 15))' \
+	@$(BIN)/python $(IS_NEW_ENOUGH) \
 		|| { echo ".venv was made with an older Python. Delete it, and run this again." >&2; exit 1; }
 	$(PIP_INSTALL) --editable .
 	@touch $@

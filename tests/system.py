@@ -83,10 +83,15 @@ class System:
         process.log = log
         return process
 
+    def kill_workers(self):
+        """As a restart of the machine would. It returns once they and their steps are gone."""
+        signal_all(processes := [each for worker in self.workers() for each in family(worker.pid)], "kill")
+        until(lambda: all(map(is_gone, processes)))
+
     def patched(self, code):
         """The variables under which every Python process runs `code` first."""
         (folder := Path(tempfile.mkdtemp(dir=self.folder))).joinpath("sitecustomize.py").write_text(code)
-        return {"PYTHONPATH": os.pathsep.join([str(folder), *filter(None, [self.env.get("PYTHONPATH")])])}
+        return {"PYTHONPATH": os.pathsep.join([str(folder), self.env["PYTHONPATH"]])}
 
     def status(self, job):
         """Without the command, which would start a local worker."""

@@ -3,8 +3,7 @@
 import re
 
 from tests.faults.scene import GatedLlm, calm, dump, outcome, score
-from tests.processes import family
-from tests.system import is_gone, signal_all, until
+from tests.system import until
 
 NO_LLM = {"PCTL_LLM_URL": "", "PCTL_LLM_MODEL": "", "PCTL_LLM_KEY": ""}
 
@@ -38,8 +37,7 @@ def test_local_jobs_each_use_the_endpoint_and_key_that_they_were_submitted_with(
 def test_a_shell_with_another_endpoint_neither_resumes_nor_retries_a_job_there(local, llm):
     job = score(local, rows := dump(4, held=[0]))
     llm.until_holding()
-    signal_all(processes := [each for worker in local.workers() for each in family(worker.pid)], "kill")
-    until(lambda: all(map(is_gone, processes)))
+    local.kill_workers()
     llm.gate.set()
     with GatedLlm() as other:
         until(lambda: "its own LLM endpoint" in local.run("status", job, **other.environment).stdout)

@@ -105,8 +105,7 @@ def test_training_that_is_killed_frozen_and_terminated_ends_with_the_same_weight
 def test_after_a_restart_of_the_machine_a_look_at_the_status_is_enough(local, llm):
     job = score(local, rows := dump(12, held=[5]))
     llm.until_holding()
-    signal_all(processes := [each for worker in local.workers() for each in family(worker.pid)], "kill")
-    until(lambda: all(map(is_gone, processes)))
+    local.kill_workers()
     llm.gate.set()
     local.run("status")
     until(lambda: local.status(job).summary.state == "done")
